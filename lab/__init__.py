@@ -1,0 +1,2 @@
+from lab import _numba
+from lab.sim import *

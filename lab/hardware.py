@@ -1,0 +1,106 @@
+"""Limits per compute capability, from the CUDA programming guide, and the occupancy they allow."""
+
+import re
+from dataclasses import dataclass
+from typing import TypeAlias
+
+Capability: TypeAlias = tuple[int, int]
+
+WARP_SIZE = 32
+MAX_THREADS_PER_BLOCK = 1024
+MAX_BLOCK = (1024, 1024, 64)
+MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_STATIC_SHARED = 48 * 1024
+MAX_CONSTANT = 64 * 1024
+MAX_LOCAL = 512 * 1024
+REGISTERS = 65536
+MAX_REGISTERS_PER_THREAD = 255
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """What one multiprocessor holds, and how many of them a typical card has."""
+
+    threads: int
+    blocks: int
+    shared_bytes: int
+    reserved_shared_bytes: int  # taken by the system for each block
+    multiprocessors: int
+
+    @property
+    def shared_bytes_per_block(self) -> int:
+        return self.shared_bytes - self.reserved_shared_bytes
+
+
+ARCHITECTURES: dict[Capability, Architecture] = {
+    (7, 5): Architecture(1024, 16, 64 * 1024, 0, 40),  # T4
+    (8, 0): Architecture(2048, 32, 164 * 1024, 1024, 108),  # A100
+    (8, 6): Architecture(1536, 16, 100 * 1024, 1024, 82),  # RTX 3090
+    (8, 9): Architecture(1536, 24, 100 * 1024, 1024, 128),  # RTX 4090
+    (9, 0): Architecture(2048, 32, 228 * 1024, 1024, 132),  # H100
+}
+DEFAULT_CAPABILITY: Capability = (9, 0)
+
+
+def capability(cc: Capability | str) -> Capability:
+    """Read (8, 0) or "sm_80"."""
+    if isinstance(cc, str) and (match := re.fullmatch(r"sm_(\d+)(\d)", cc)):
+        return int(match[1]), int(match[2])
+    if isinstance(cc, tuple | list) and len(cc) == 2 and all(isinstance(n, int) for n in cc):
+        return cc[0], cc[1]
+    raise ValueError(f"a compute capability looks like (8, 0) or 'sm_80', not {cc!r}")
+
+
+def sm_name(cc: Capability) -> str:
+    return f"sm_{cc[0]}{cc[1]}"
+
+
+def architecture(cc: Capability | str) -> Architecture:
+    if (known := ARCHITECTURES.get(capability(cc))) is None:
+        choices = ", ".join(map(str, ARCHITECTURES))
+        raise ValueError(f"unknown compute capability {cc!r}; choose from {choices}")
+    return known
+
+
+def ceil_div(total: int, part: int) -> int:
+    return -(-total // part)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return ceil_div(value, multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    """How much of one multiprocessor a kernel can fill, and what stops it filling more."""
+
+    blocks: int
+    warps: int
+    fraction: float
+    limited_by: str
+
+
+def occupancy(
+    threads: int,
+    shared_bytes: int = 0,
+    registers: int | None = None,
+    cc: Capability | str = DEFAULT_CAPABILITY,
+) -> Occupancy:
+    """Theoretical occupancy for blocks of `threads`. Registers count only if they are given."""
+    limits = architecture(cc)
+    if not 1 <= threads <= MAX_THREADS_PER_BLOCK:
+        raise ValueError(f"a block has 1 to {MAX_THREADS_PER_BLOCK} threads, not {threads}")
+    warps = ceil_div(threads, WARP_SIZE)
+    fits = {"threads": limits.threads // WARP_SIZE // warps, "blocks": limits.blocks}
+    if shared_bytes:
+        unit = 128 if capability(cc) >= (8, 0) else 256
+        taken = round_up(shared_bytes + limits.reserved_shared_bytes, unit)
+        fits["shared memory"] = limits.shared_bytes // taken
+    if registers is not None:
+        if not 1 <= registers <= MAX_REGISTERS_PER_THREAD:
+            raise ValueError(f"a thread has 1 to {MAX_REGISTERS_PER_THREAD} registers")
+        # Each of a multiprocessor's four quarters hands out registers to whole warps, 256 at a time.
+        fits["registers"] = REGISTERS // 4 // round_up(registers * WARP_SIZE, 256) * 4 // warps
+    limited_by = min(fits, key=fits.__getitem__)
+    resident = fits[limited_by] * warps
+    return Occupancy(fits[limited_by], resident, resident * WARP_SIZE / limits.threads, limited_by)

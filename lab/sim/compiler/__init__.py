@@ -1,0 +1,1 @@
+"""From source to a runnable program: frontend -> ssa -> inference -> typed -> assembly."""

@@ -1,0 +1,218 @@
+"""Translates a function's statements into basic blocks."""
+
+import ast
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+from lab.sim.compiler import ir
+from lab.sim.compiler.expressions import OPERATORS, Expressions, unsupported
+from lab.sim.library import iteration, tuples
+from lab.sim.source import Source
+
+_RESULT = "$result"
+
+
+def translate(source: Source, is_kernel: bool) -> list[ir.Block]:
+    return _Statements(source, is_kernel).function()
+
+
+@dataclass
+class _LoopTargets:
+    next_round: ir.Block
+    after: ir.Block
+
+
+class _Statements(Expressions):
+    def __init__(self, source: Source, is_kernel: bool) -> None:
+        super().__init__(source)
+        self._is_kernel = is_kernel
+        self._exit = ir.Block()
+        self._targets: list[_LoopTargets] = []
+
+    def function(self) -> list[ir.Block]:
+        definition = self.source.definition
+        if isinstance(definition, ast.Lambda):
+            self._return(definition, definition.body)
+        else:
+            self._body(definition.body)
+            self._return(definition.body[-1], None)
+        if not self._is_kernel:
+            # One exit, so that threads reconverge before they go back to the caller.
+            self.start(self._exit)
+            self.end(ir.Return(_RESULT, self.source.site(definition)))
+        return self.blocks
+
+    def _body(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            self._statement(statement)
+
+    def _statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Pass() | ast.Expr(ast.Constant()) | ast.AnnAssign(value=None):
+                pass
+            case ast.Global() | ast.Nonlocal():
+                pass  # only assigning to such a name is refused
+            case ast.Expr(value):
+                self.value(value)
+            case ast.Assign(targets, value):
+                result = self._named_value(targets[0], value)
+                for target in targets:
+                    self._store(target, result)
+            case ast.AnnAssign(target, _, ast.expr() as value):
+                self._store(target, self._named_value(target, value))
+            case ast.AugAssign():
+                self._update(node)
+            case ast.If():
+                self._if(node)
+            case ast.While():
+                self._while(node)
+            case ast.For():
+                self._for(node)
+            case ast.Break():
+                self.open_loops[-1].open_ended = True
+                self.jump(self._targets[-1].after)
+            case ast.Continue():
+                self.jump(self._targets[-1].next_round)
+            case ast.Return(value):
+                self._return(node, value)
+            case ast.Assert(test, message):
+                holds, fails = ir.Block(), ir.Block()
+                self.test(test, holds, fails)
+                self.start(fails)
+                self._raise(node, AssertionError, [message] if message else [])
+                self.start(holds)
+            case ast.Raise(ast.Call(ast.Name(name), arguments) | (ast.Name(name) as arguments)):
+                kind = self._exception_class(node, name)
+                self._raise(node, kind, arguments if isinstance(arguments, list) else [])
+            case _:
+                raise self.refuse(node, unsupported(node))
+
+    def _named_value(self, target: ast.expr, value: ast.expr) -> str:
+        """Evaluate the right-hand side, telling arrays declared there what they will be called."""
+        match target, value:
+            case ast.Tuple(names), ast.Tuple(items) if len(names) == len(items):
+                return self.tuple_of(value, items, [ast.unparse(name) for name in names])
+        return self.value(value, ast.unparse(target))
+
+    def _store(self, target: ast.expr, value: str) -> None:
+        match target:
+            case ast.Name(variable):
+                if variable not in self.source.function.__code__.co_varnames:
+                    raise self.refuse(target, f"a kernel cannot change the outer name `{variable}`")
+                self.assign(target, variable, value)
+            case ast.Tuple(parts) | ast.List(parts):
+                items = self.emit(target, tuples.unpack, value, self.constant(target, len(parts)))
+                for position, part in enumerate(parts):
+                    index = self.constant(target, position)
+                    self._store(part, self.emit(target, operator.getitem, items, index))
+            case _:
+                _, write, owner, key, name = self._place(target)
+                self.emit(target, write, owner, key, value, name=name)
+
+    def _place(self, target: ast.expr) -> tuple[Any, Any, str, str, str]:
+        """For `a[i]` or `a.x`: how to read it, how to write it, `a`, the key and a's name."""
+        match target:
+            case ast.Subscript(owner, index):
+                parts = self.value(owner), self.value(index), ast.unparse(owner)
+                return operator.getitem, operator.setitem, *parts
+            case ast.Attribute(owner, attribute):
+                parts = self.value(owner), self.constant(target, attribute), ast.unparse(owner)
+                return getattr, setattr, *parts
+        raise self.refuse(target, unsupported(target))
+
+    def _update(self, node: ast.AugAssign) -> None:
+        combine = OPERATORS[type(node.op)]
+        if isinstance(node.target, ast.Name):
+            old = self.value(node.target)
+            self._store(node.target, self.emit(node, combine, old, self.value(node.value)))
+            return
+        read, write, owner, key, name = self._place(node.target)
+        old = self.emit(node, read, owner, key, name=name)
+        new = self.emit(node, combine, old, self.value(node.value))
+        self.emit(node, write, owner, key, new, name=name)
+
+    def _if(self, node: ast.If) -> None:
+        yes, after = ir.Block(), ir.Block()
+        no = ir.Block() if node.orelse else after
+        self.test(node.test, yes, no)
+        self.start(yes)
+        self._body(node.body)
+        if node.orelse:
+            self.jump(after)
+            self.start(no)
+            self._body(node.orelse)
+        self.start(after)
+
+    def _while(self, node: ast.While) -> None:
+        header, body, finished = self._open_loop(node, open_ended=True)
+        self.test(node.test, body, finished)
+        self.start(body)
+        self._loop_body(node)
+        self._close_loop(node, header, finished)
+
+    def _for(self, node: ast.For) -> None:
+        """Every iterable has a length and items, so the loop counts rounds, alike in all threads."""
+        iterable = self.value(node.iter)
+        rounds = self.emit(node, iteration.length, iterable)
+        leaves = ast.Break | ast.Return | ast.Raise | ast.Assert
+        if not any(isinstance(part, leaves) for part in ast.walk(node)):
+            self.emit(node, iteration.expect_rounds, rounds)
+        counter = self.temporary()
+        self.assign(node, counter, self.emit(node, iteration.first_round))
+        header, body, finished = self._open_loop(node, open_ended=False)
+        self.branch(node, self.emit(node, operator.lt, counter, rounds), body, finished)
+        self.start(body)
+        item = self.emit(node, iteration.item, iterable, counter, name=ast.unparse(node.iter))
+        self._store(node.target, item)
+        self._loop_body(node)
+        self.assign(node, counter, self.emit(node, operator.add, counter, self.constant(node, 1)))
+        self._close_loop(node, header, finished)
+
+    def _open_loop(self, node: ast.stmt, open_ended: bool) -> tuple[ir.Block, ir.Block, ir.Block]:
+        loop = ir.Loop(self.source.site(node), open_ended)
+        header = ir.Block(starts=loop)
+        self.start(header)
+        self.open_loops.append(loop)
+        self._targets.append(_LoopTargets(ir.Block(), ir.Block(ends=loop)))
+        has_else = bool(getattr(node, "orelse", ()))
+        return header, ir.Block(), ir.Block() if has_else else self._targets[-1].after
+
+    def _loop_body(self, node: ast.While | ast.For) -> None:
+        self._body(node.body)
+        self.start(self._targets[-1].next_round)
+
+    def _close_loop(self, node: ast.While | ast.For, header: ir.Block, finished: ir.Block) -> None:
+        self.jump(header, repeats=self.open_loops.pop())
+        after = self._targets.pop().after
+        if node.orelse:
+            self.start(finished)
+            self._body(node.orelse)
+        self.start(after)
+
+    def _return(self, node: Any, value: ast.expr | None) -> None:
+        result = self.value(value) if value else self.constant(node, None)
+        self._leave_loops()
+        if self._is_kernel:
+            self.end(ir.Return(result, self.source.site(node)))
+        else:
+            self.assign(node, _RESULT, result)
+            self.jump(self._exit)
+
+    def _exception_class(self, node: ast.stmt, name: str) -> type[BaseException]:
+        try:
+            kind = self.source.look_up(name)
+        except KeyError:
+            kind = None
+        if not (isinstance(kind, type) and issubclass(kind, BaseException)):
+            raise self.refuse(node, f"`{name}` is not an exception class")
+        return kind
+
+    def _raise(self, node: ast.stmt, kind: type[BaseException], arguments: list[ast.expr]) -> None:
+        shown = [a.value if isinstance(a, ast.Constant) else ast.unparse(a) for a in arguments]
+        self._leave_loops()
+        self.end(ir.Raise(kind(*shown), self.source.site(node)))
+
+    def _leave_loops(self) -> None:
+        for loop in self.open_loops:
+            loop.open_ended = True

@@ -1,0 +1,144 @@
+"""Compiles a kernel once for each set of argument types, and keeps the result on the kernel."""
+
+import inspect
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+from lab.sim import types
+from lab.sim.compiler import analysis, frontend, fusion, ir, simplify, ssa, typed
+from lab.sim.compiler.assembly import assemble
+from lab.sim.compiler.inference import Inference
+from lab.sim.compiler.signatures import apply_signature
+from lab.sim.compiler.typed import Function
+from lab.sim.errors import CompileError, Refusal
+from lab.sim.library.registry import Operation, Scope
+from lab.sim.memory import Declaration
+from lab.sim.source import Site, Source
+from lab.sim.types import Type
+
+_DEEPEST_CALL = 32
+
+
+@dataclass(frozen=True)
+class Program:
+    """A compiled kernel, and what a launch must know about it."""
+
+    kernel: Function
+    written: tuple[bool, ...]  # for each argument
+    declarations: dict[Declaration, Site]
+    roles: frozenset[str]
+    scopes: frozenset[Scope]
+    polls: bool
+    listening_atomics: frozenset[Site]
+    widenings: tuple[Site, ...]
+
+    def declared_bytes(self, space: str) -> int:
+        return sum(d.nbytes for d in self.declarations if d.space == space)
+
+
+def python_function(kernel: Any) -> FunctionType:
+    function = getattr(kernel, "py_func", kernel)
+    if not isinstance(function, FunctionType):
+        raise CompileError(f"expected a @cuda.jit kernel or a plain function, not {kernel!r}")
+    return function
+
+
+def compile_kernel(kernel: Any, arguments: tuple[Type, ...]) -> Program:
+    """Like Numba, this freezes the values of globals when it first sees these argument types."""
+    function = python_function(kernel)
+    cache = _cache(kernel)
+    key = (function.__code__, "kernel", arguments)
+    if key not in cache:
+        try:
+            cache[key] = _describe(_Compiler().compile(kernel, arguments, is_kernel=True))
+        except RecursionError:
+            raise CompileError(f"{function.__name__} is nested too deeply to compile") from None
+    program: Program = cache[key]
+    return program
+
+
+def _cache(function: Any) -> dict[Any, Any]:
+    # Kept on the function, it dies with it, and a redefined kernel starts afresh.
+    cache: dict[Any, Any] = vars(function).setdefault("_simulator_cache", {})
+    return cache
+
+
+def _describe(kernel: Function) -> Program:
+    operations: list[tuple[Operation, Site]] = list(analysis.operations_in(kernel.blocks))
+    functions = analysis.reachable_functions(kernel)
+    loops = [block.starts for f in functions for block in f.blocks if block.starts]
+    return Program(
+        kernel,
+        written=tuple(analysis.may_write(kernel, name) for name in kernel.parameters),
+        declarations={op.declares: site for op, site in operations if op.declares},
+        roles=frozenset(op.role for op, _ in operations),
+        scopes=frozenset(op.scope for op, _ in operations if op.scope),
+        polls=any(loop.open_ended and loop.polls for loop in loops),
+        listening_atomics=frozenset(s for f in functions for s in analysis.listening_atomics(f)),
+        widenings=tuple(site for f in functions for site in analysis.silent_widenings(f)),
+    )
+
+
+@dataclass
+class _Compiler:
+    in_progress: dict[Any, tuple[Function, Inference]] = field(default_factory=dict)
+
+    def specialize(self, callee: Any, arguments: tuple[Type, ...]) -> Function:
+        recursive = any(known is callee for known, _ in self.in_progress)
+        arguments = tuple(types.as_argument(a, keep_literals=not recursive) for a in arguments)
+        if (callee, arguments) in self.in_progress:
+            function, inference = self.in_progress[callee, arguments]
+            function.result = inference.result if function.result is None else function.result
+            return function
+        if len(self.in_progress) > _DEEPEST_CALL:
+            raise Refusal("a recursive call must keep the types of its arguments")
+        cache, key = _cache(callee), (python_function(callee).__code__, "device", arguments)
+        if key not in cache:
+            cache[key] = self.compile(callee, arguments, is_kernel=False)
+        compiled: Function = cache[key]
+        return compiled
+
+    def compile(self, callee: Any, arguments: tuple[Type, ...], is_kernel: bool) -> Function:
+        source = Source(python_function(callee))
+        site = source.site(source.definition)
+        names = _parameter_names(source, site)
+        try:
+            parameters, declared_result = apply_signature(callee, arguments, is_kernel)
+        except Refusal as reason:
+            raise site.refuse(reason) from None
+        function = Function(site, dict(zip(names, parameters, strict=True)), declared_result)
+        blocks = ssa.rename(frontend.translate(source, is_kernel), names)
+        inference = Inference(blocks, function.parameters, self.specialize)
+        self.in_progress[callee, arguments] = function, inference
+        try:
+            inference.run()
+        finally:
+            del self.in_progress[callee, arguments]
+        if is_kernel:
+            _refuse_returned_values(inference)
+        function.result = declared_result or inference.result or types.NONE
+        function.blocks = simplify.join_blocks(typed.build(function, inference))
+        simplify.fold_constants(function.blocks)
+        simplify.share_repeats(function.blocks)
+        simplify.drop_unused(function.blocks)
+        fusion.fuse(function.blocks)
+        simplify.drop_unused(function.blocks)
+        analysis.describe_loops(function.blocks)
+        function.code = assemble(names, function.blocks)
+        return function
+
+
+def _parameter_names(source: Source, site: Site) -> list[str]:
+    parameters = inspect.signature(source.function, follow_wrapped=False).parameters.values()
+    if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters):
+        raise site.refuse("`*args` and `**kwargs` are not supported; name each parameter")
+    return [parameter.name for parameter in parameters]
+
+
+def _refuse_returned_values(inference: Inference) -> None:
+    for block in inference.blocks:
+        end = block.terminator
+        if block in inference.reached and isinstance(end, ir.Return) and end.value:
+            if inference.types.get(end.value) != types.NONE:
+                raise end.site.refuse("a kernel cannot return a value; write it to an array")

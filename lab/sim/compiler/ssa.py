@@ -1,0 +1,71 @@
+"""Gives each assignment its own name, as Numba does before it infers types."""
+
+from collections import defaultdict
+
+from lab.sim.compiler import ir
+from lab.sim.source import Site
+
+
+def rename(blocks: list[ir.Block], arguments: list[str]) -> list[ir.Block]:
+    """Rewrite the reachable blocks so that variables meet only as the parameters of a block."""
+    blocks = _reachable(blocks)
+    live = ir.live_names(blocks)
+    arrivals: dict[ir.Block, list[dict[str, str]]] = defaultdict(list)
+    arrivals[blocks[0]].append({name: name for name in arguments})
+    departures: list[tuple[ir.Edge, dict[str, str]]] = []
+    joined: dict[ir.Block, list[str]] = {}
+    for number, block in enumerate(blocks):
+        # Blocks are in source order, so only a loop's own back edge has not been seen yet.
+        changing = block.starts.assigned if block.starts else set()
+        versions: dict[str, str] = {}
+        joined[block] = []
+        for variable in sorted(live[block]):
+            incoming = {arrival.get(variable) for arrival in arrivals[block]}
+            if len(incoming) > 1 or variable in changing:
+                joined[block].append(variable)
+                versions[variable] = f"{variable}@{number}"
+            elif (only := incoming.pop()) is not None:
+                versions[variable] = only
+        block.parameters = tuple(versions[variable] for variable in joined[block])
+        _rename_block(block, versions)
+        for edge in block.edges:
+            arrivals[edge.target].append(versions)
+            departures.append((edge, versions))
+    for edge, versions in departures:
+        edge.arguments = tuple(versions.get(variable) for variable in joined[edge.target])
+    return blocks
+
+
+def variable_of(name: str) -> str:
+    """The source variable behind a block parameter; starts with `$` if there is none."""
+    return name.partition("@")[0]
+
+
+def _rename_block(block: ir.Block, versions: dict[str, str]) -> None:
+    def current(variable: str, site: Site) -> str:
+        if variable not in versions:
+            raise site.refuse(f"`{variable}` is used before it is assigned")
+        return versions[variable]
+
+    kept = []
+    for instruction in block.instructions:
+        instruction.arguments = tuple(current(a, instruction.site) for a in instruction.arguments)
+        if instruction.callee is ir.COPY:
+            versions[instruction.target] = instruction.arguments[0]
+        else:
+            versions[instruction.target] = instruction.target
+            kept.append(instruction)
+    block.instructions = kept
+    match end := block.terminator:
+        case ir.Branch(condition):
+            end.condition = current(condition, end.site)
+        case ir.Return(str(value)):
+            end.value = current(value, end.site)
+
+
+def _reachable(blocks: list[ir.Block]) -> list[ir.Block]:
+    reached = {blocks[0]}
+    for block in blocks:
+        if block in reached:
+            reached.update(edge.target for edge in block.edges)
+    return [block for block in blocks if block in reached]

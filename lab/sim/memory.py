@@ -1,0 +1,140 @@
+"""Simulated memory: buffers of bytes, and the arrays that kernels see in them."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from lab.dtypes import DType
+
+Space: TypeAlias = Literal["global", "shared", "local", "constant"]
+
+# Fresh memory reads as NaN or -1, so that using it shows in the result.
+POISON = 0xFF
+
+
+class Buffer:
+    """One allocation. Shared and local buffers hold a copy of `size` bytes for each block or thread.
+
+    An address is a byte offset within one copy; `base` says where each thread's copy starts.
+    """
+
+    def __init__(self, space: Space, raw: np.ndarray, base: Any = None) -> None:
+        self.space = space
+        self.raw = raw
+        self.base = base
+        self.size = raw.size if base is None else raw.size // base.size
+        # Non-zero where nothing has been stored yet; None once that is nowhere.
+        self.unwritten: Buffer | None = None
+        self._views: dict[tuple[DType, bool], np.ndarray] = {}
+
+    @classmethod
+    def fresh(cls, space: Space, nbytes: int, base: Any = None, watched: bool = True) -> "Buffer":
+        buffer = cls(space, np.full(nbytes, POISON, np.uint8), base)
+        if watched:
+            buffer.unwritten = cls(space, np.ones(nbytes, np.uint8), base)
+        return buffer
+
+    def view(self, dtype: DType, aligned: bool = True) -> np.ndarray:
+        """The bytes as elements. Unaligned, an element starts at every byte."""
+        view = self._views.get((dtype, aligned))
+        if view is None:
+            step = dtype.itemsize if aligned else 1
+            raw = self.raw if self.raw.size >= dtype.itemsize else np.zeros(16, np.uint8)
+            length = (raw.size - dtype.itemsize) // step + 1
+            view = self._views[dtype, aligned] = np.ndarray(length, dtype, raw, strides=(step,))
+        return view
+
+    def column(self, dtype: DType, address: int) -> np.ndarray:
+        """One aligned element of every copy, shaped like `base`."""
+        step = self.size // dtype.itemsize
+        return self.view(dtype)[address // dtype.itemsize :: step].reshape(self.base.shape)
+
+    def read(self, dtype: DType, address: Any, aligned: bool) -> Any:
+        """Inactive lanes may hold any address, so it is clipped; their values are never used."""
+        if self.base is not None:
+            if aligned and type(address) is int and 0 <= address < self.size:
+                return self.column(dtype, address).copy()
+            address = address + self.base
+        view = self.view(dtype, aligned)
+        if not aligned:
+            return view[np.clip(address, 0, view.size - 1)]
+        return view.take(address >> (dtype.itemsize.bit_length() - 1), mode="clip")
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration:
+    """A `cuda.shared.array` or `cuda.local.array` in the source. No shape means dynamic."""
+
+    space: Space
+    dtype: DType
+    shape: tuple[int, ...]
+    alignment: int
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize if self.shape else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """A whole array as the source names it. Views keep it, so that faults can name an element."""
+
+    name: str
+    buffer: Buffer
+    dtype: DType
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    alignment: int = 256
+    # False if the buffer has gaps that belong to the host, which a stray store must not reach.
+    owns_buffer: bool = True
+
+    def ref(self) -> "ArrayRef":
+        aligned = is_aligned(self.dtype, self.offset, *self.strides)
+        return ArrayRef(self, self.dtype, self.offset, self.shape, self.strides, aligned)
+
+    def element(self, address: int) -> tuple[int, ...]:
+        axes = list(zip(self.shape, self.strides, strict=True))
+        rest = address - self.offset - sum((n - 1) * step for n, step in axes if step < 0)
+        index = [0] * len(axes)
+        for axis in sorted(range(len(axes)), key=lambda axis: -abs(axes[axis][1])):
+            extent, step = axes[axis]
+            if step and extent > 1:
+                position, rest = divmod(rest, abs(step))
+                index[axis] = position if step > 0 else extent - 1 - position
+        return tuple(index)
+
+
+class Overrun(NamedTuple):
+    """The lanes whose subscript was out of bounds, and for each the axis, its index and its extent."""
+
+    lanes: Any
+    axis: Any
+    position: Any
+    extent: Any
+    indices: tuple[Any, ...] = ()  # the whole subscript
+    name: str = ""  # of the array or view, as it is written there
+
+
+@dataclass(slots=True, eq=False)
+class ArrayRef:
+    """An array or record in a kernel. Offset, shape and strides may differ between threads."""
+
+    origin: Origin
+    dtype: DType
+    offset: Any
+    shape: tuple[Any, ...]
+    strides: tuple[Any, ...]
+    aligned: bool = True
+    # A view may be taken out of bounds. That is a fault only once it is used.
+    overrun: Overrun | None = None
+
+
+def is_aligned(dtype: DType, *offsets: Any) -> bool:
+    return not any(np.any(offset % dtype.itemsize) for offset in offsets) if dtype.itemsize else True
+
+
+def c_strides(shape: tuple[Any, ...], itemsize: int) -> tuple[Any, ...]:
+    return tuple(prod(shape[axis + 1 :], start=itemsize) for axis in range(len(shape)))

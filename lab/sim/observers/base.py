@@ -1,0 +1,71 @@
+"""The events of a launch."""
+
+from typing import Any
+
+import numpy as np
+
+from lab.sim.access import Access
+from lab.sim.compiler.assembly import CodeBlock
+from lab.sim.findings import Thread
+from lab.sim.group import Group
+from lab.sim.launch import Launch
+from lab.sim.memory import Overrun
+from lab.sim.report import Report
+from lab.sim.source import Site
+from lab.sim.wave import Wave
+
+
+class Observer:
+    wave: Wave
+
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+        self.findings = launch.findings
+
+    def first_thread(self, group: Group) -> Thread:
+        return self.launch.thread(int(group.thread_ids[0]))
+
+    def start_wave(self, wave: Wave) -> None:
+        self.wave = wave
+
+    def enter(self, group: Group, block: CodeBlock) -> None:
+        """A group is about to run a block."""
+
+    def diverge(self, site: Site, taken: Group, others: Group) -> None:
+        """A branch has split a group."""
+
+    def access(self, access: Access) -> None:
+        """A load or store that is about to happen, or an atomic that has; all within bounds."""
+
+    def out_of_bounds(self, access: Access, overrun: Overrun) -> None:
+        """An access by threads whose indices are outside the array."""
+
+    def misaligned(self, access: Access, size: int) -> None:
+        """An access that does not start at a multiple of `size` bytes."""
+
+    def index_wrapped(self, group: Group, index: Any) -> None:
+        """A computed index was negative, and so counts from the end."""
+
+    def fence(self, group: Group, device_wide: bool) -> None:
+        """`threadfence` or `threadfence_block`."""
+
+    def barrier(self, groups: list[Group], grid_wide: bool, exits: dict[Site, Any]) -> None:
+        """These groups pass a barrier. `exits` has the threads that have ended, by place."""
+
+    def warp_barrier(self, members: np.ndarray) -> None:
+        """`syncwarp`: for each lane of each warp, the bits of the lanes that it met."""
+
+    def deadlock(self, groups: list[Group]) -> None:
+        """These groups wait for each other in ways that cannot meet."""
+
+    def outside_mask(self, group: Group) -> None:
+        """Threads call a warp operation with a mask that leaves themselves out."""
+
+    def shuffled_from_absent(self, group: Group) -> None:
+        """Threads shuffle from a lane that takes no part."""
+
+    def raised(self, group: Group, site: Site, error: BaseException) -> None:
+        """An exception ends these threads."""
+
+    def finish(self, report: Report) -> None:
+        """The launch is over."""

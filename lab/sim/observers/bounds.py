@@ -1,0 +1,53 @@
+"""Accesses outside an array, and accesses that are not aligned."""
+
+from lab.sim.access import Access
+from lab.sim.findings import Fault
+from lab.sim.memory import Overrun
+from lab.sim.observers.base import Observer
+
+VERBS = {"load": "reads", "store": "writes", "atomic": "atomically updates"}
+
+
+class Bounds(Observer):
+    def out_of_bounds(self, access: Access, overrun: Overrun) -> None:
+        group, origin = access.group, access.origin
+
+        def describe() -> Fault:
+            axis, index, extent = (int(group.gather(part)[0]) for part in overrun[1:4])
+            element = tuple(int(group.gather(part)[0]) for part in overrun.indices)
+            thread, name = self.first_thread(group), overrun.name or origin.name
+            view = "" if name == origin.name else f" (a view of `{origin.name}`)"
+            fix = f"Guard the access with `0 <= index < {name}.shape[{axis}]`"
+            if origin.buffer.space == "global":
+                fix += ": a grid is rounded up, so it usually has more threads than elements."
+            elif origin.buffer.space == "shared" and not extent:
+                fix = "Pass the size of dynamic shared memory, in bytes, to the launch."
+            else:
+                fix += ", or make the array larger."
+            return Fault(
+                "out-of-bounds",
+                f"{thread} {VERBS[access.kind]} `{name}[{', '.join(map(str, element))}]`{view}: "
+                f"index {index} is outside axis {axis}, whose length is {extent}.",
+                fix,
+                origin.name,
+                element,
+                (thread,),
+            )
+
+        self.findings.add("out-of-bounds", [group.where()], group.count, describe, origin.name)
+
+    def misaligned(self, access: Access, size: int) -> None:
+        group, origin = access.group, access.origin
+
+        def describe() -> Fault:
+            address, thread = int(group.gather(access.address)[0]), self.first_thread(group)
+            if address % size:
+                problem = f"byte {address} of its allocation, which is no multiple of {size}"
+                fix = f"Start at a multiple of {size} bytes; pad the rows, or handle the rest singly."
+            else:
+                problem = f"an array that is aligned to only {origin.alignment} bytes"
+                fix = f"Declare the array with `alignment={max(size, 8)}`."
+            message = f"{thread} accesses `{origin.name}` {size} bytes at a time, at {problem}."
+            return Fault("misaligned-access", message, fix, origin.name, origin.element(address), (thread,))
+
+        self.findings.add("misaligned-access", [group.where()], group.count, describe, origin.name)
