@@ -44,6 +44,11 @@ def smallest_subnormal(dtype: DType) -> float:
     return float(ml_dtypes.finfo(dtype).smallest_subnormal) if dtype in FLOATS else 0.0
 
 
+def promote(first: DType, second: DType) -> DType:
+    """`np.result_type`, which older ml_dtypes define for bfloat16 only through its ufuncs."""
+    return np.add.resolve_dtypes((first, second, None))[2]
+
+
 def register_type(dtype: DType) -> DType:
     """The 32- or 64-bit type in which kernels compute with values stored as `dtype`."""
     if dtype.itemsize >= 4:

@@ -134,7 +134,3 @@ class ArrayRef:
 
 def is_aligned(dtype: DType, *offsets: Any) -> bool:
     return not any(np.any(offset % dtype.itemsize) for offset in offsets) if dtype.itemsize else True
-
-
-def c_strides(shape: tuple[Any, ...], itemsize: int) -> tuple[Any, ...]:
-    return tuple(prod(shape[axis + 1 :], start=itemsize) for axis in range(len(shape)))

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from lab.hardware import WARP_SIZE, ceil_div, round_up
-from lab.sim.memory import Buffer, Declaration, Origin, c_strides
+from lab.sim.memory import Buffer, Declaration, Origin
+from lab.views import dense_strides
 
 if TYPE_CHECKING:
     from lab.sim.launch import Launch
@@ -117,7 +118,7 @@ class Wave:
                 nbytes = self.launch.shared_bytes
                 buffer = self._dynamic = self._dynamic or self._allocate(declaration, nbytes)
                 shape = (nbytes // itemsize,)
-            layout = 0, shape, c_strides(shape, itemsize), declaration.alignment
+            layout = 0, shape, dense_strides(shape, itemsize), declaration.alignment
             self._origins[key] = Origin(name, buffer, declaration.dtype, *layout)
         return self._origins[key]
 

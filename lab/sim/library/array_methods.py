@@ -13,7 +13,8 @@ from lab.sim.access import check_alignment
 from lab.sim.group import Group, select
 from lab.sim.library import conversions, indexing
 from lab.sim.library.registry import Operation, literal_integer, method, mismatch
-from lab.sim.memory import ArrayRef, c_strides, is_aligned
+from lab.sim.memory import ArrayRef, is_aligned
+from lab.views import dense_strides
 from lab.sim.types import Array, Number, Tuple, Type
 
 
@@ -38,7 +39,7 @@ def transpose(array: Array, *axes: Type) -> Operation:
 
 
 def _reshaped(group: Group, ref: ArrayRef, shape: tuple[Any, ...]) -> ArrayRef:
-    dense = c_strides(ref.shape, ref.dtype.itemsize)
+    dense = dense_strides(ref.shape, ref.dtype.itemsize)
     for extent, stride, wanted in zip(ref.shape, ref.strides, dense, strict=True):
         if np.any(group.within(np.asarray((extent > 1) & (stride != wanted)))):
             raise group.site.refuse("only a contiguous array can be reshaped without a copy")
@@ -46,7 +47,7 @@ def _reshaped(group: Group, ref: ArrayRef, shape: tuple[Any, ...]) -> ArrayRef:
     shape = tuple(indexing.plain(np.where(n < 0, size // np.maximum(known, 1), n)) for n in shape)
     if np.any(group.within(np.asarray(prod(shape) != size))):
         raise group.site.refuse("a reshaped array must keep its number of elements")
-    return replace(ref, shape=shape, strides=c_strides(shape, ref.dtype.itemsize))
+    return replace(ref, shape=shape, strides=dense_strides(shape, ref.dtype.itemsize))
 
 
 @method(Array, "reshape")

@@ -14,7 +14,8 @@ from lab.sim.errors import Refusal
 from lab.sim.group import Group
 from lab.sim.library import conversions, tuples
 from lab.sim.library.registry import Operation, mismatch, rule
-from lab.sim.memory import ArrayRef, Overrun, c_strides, is_aligned
+from lab.sim.memory import ArrayRef, Overrun, is_aligned
+from lab.views import dense_strides
 from lab.sim.types import NONE, Array, Compound, Number, Record, Static, Tuple, Type
 
 
@@ -147,7 +148,7 @@ def write(group: Group, ref: ArrayRef, value: Any) -> None:
 def field(ref: ArrayRef, name: str) -> ArrayRef:
     assert ref.dtype.fields is not None
     dtype, offset = ref.dtype.fields[name][:2]
-    shape, strides = ref.shape + dtype.shape, ref.strides + c_strides(dtype.shape, dtype.base.itemsize)
+    shape, strides = ref.shape + dtype.shape, ref.strides + dense_strides(dtype.shape, dtype.base.itemsize)
     offset = ref.offset + offset
     aligned = is_aligned(dtype.base, offset, *strides)
     return ArrayRef(ref.origin, dtype.base, offset, shape, strides, aligned, ref.overrun)

@@ -1,0 +1,66 @@
+"""Reads and writes DLPack capsules, the one exchange format that knows bfloat16."""
+
+import ctypes
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from lab import dtypes as dt
+from lab.views import Memory, View, dense_strides
+
+CUDA, CUDA_MANAGED = 2, 13
+_DEFAULT_STREAM = 1
+_CODES = {dtype: {"i": 0, "u": 1, "f": 2, "b": 6}.get(dtype.kind, 4) for dtype in dt.SUPPORTED}
+_DTYPES = {(code, 8 * dtype.itemsize): dtype for dtype, code in _CODES.items()}
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+def _tensor(capsule: Any) -> _Tensor:
+    return _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+
+
+def view_of(array: Any) -> View:
+    """The capsule is kept, not consumed: its own destructor then releases the array."""
+    capsule = array.__dlpack__(stream=_DEFAULT_STREAM)
+    tensor = _tensor(capsule)
+    if (dtype := _DTYPES.get((tensor.code, tensor.bits))) is None:
+        raise TypeError(f"GPU arrays of dtype {getattr(array, 'dtype', '?')} are not supported")
+    shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else ()
+    strides = dense_strides(shape, dtype.itemsize)
+    if tensor.strides:
+        # Some exporters divide a negative stride as unsigned; wrapping the product undoes that.
+        strides = tuple(ctypes.c_int64(step * dtype.itemsize).value for step in tensor.strides[: tensor.ndim])
+    return View(Memory((tensor.data or 0) + tensor.byte_offset, capsule), dtype, shape, strides)
+
+
+def capsule_of(view: View, device_id: int) -> Any:
+    """NumPy builds the capsule, and keeps the memory alive for it. It never reads the address."""
+    interface = {
+        "data": (view.address, False),
+        "shape": view.shape,
+        "strides": view.strides,
+        "typestr": f"<u{view.dtype.itemsize}",
+        "version": 3,
+    }
+    capsule = np.asarray(SimpleNamespace(__array_interface__=interface, keep=view)).__dlpack__()
+    tensor = _tensor(capsule)
+    tensor.device_type, tensor.device_id, tensor.code = CUDA, device_id, _CODES[view.dtype]
+    return capsule

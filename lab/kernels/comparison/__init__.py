@@ -1,0 +1,47 @@
+"""out = a < b and its five kin. Every kernel takes three arrays of one shape."""
+
+import operator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from lab import dtypes as dt
+from lab.dtypes import DType
+from lab.kernels.numbers import device_function
+from lab.kernels.rung import Ladder, Problem
+
+LADDER = Ladder(__name__)
+OPERATORS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Problem):
+    """`dtype` is that of a. `packed` says that a, b and out are flat, contiguous and aligned."""
+
+    other: DType
+    op: str
+    shape: tuple[int, ...]
+    packed: bool
+    # Whether a and b are each a single value, repeated.
+    scalars: tuple[bool, bool] = (False, False)
+
+
+@cache
+def make_test(op: str, first: DType, second: DType) -> Any:
+    """The comparison of two elements, in a type that holds both as NumPy's promotion does."""
+    holds = OPERATORS[op]
+    left, right = dt.register_type(first).type, dt.register_type(second).type
+    if {first.kind, second.kind} == {"i", "u"} and dt.UINT64 in (first, second):
+        # No type holds both, but a negative number is below every unsigned one.
+        if_negative = holds(-1, 0) if first.kind == "i" else holds(0, -1)
+
+        @device_function
+        def mixed_signs(a: Any, b: Any) -> Any:
+            return if_negative if left(a) < 0 or right(b) < 0 else holds(np.uint64(a), np.uint64(b))
+
+        return mixed_signs
+    promoted = np.promote_types(*(dt.FLOAT32 if t in dt.HALVES else t for t in (first, second)))
+    common = dt.register_type(promoted).type
+    return device_function(lambda a, b: holds(common(left(a)), common(right(b))))

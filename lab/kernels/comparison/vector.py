@@ -1,0 +1,60 @@
+from functools import cache
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from lab._numba import cuda
+from lab.hardware import ceil_div
+from lab.intrinsics import load_vector, store_vector, unrolled
+from lab.intrinsics.vectors import VECTOR_BYTES, VECTOR_LENGTHS
+from lab.kernels.comparison import Comparison, make_test
+from lab.kernels.numbers import device_function, make_as_tuple
+from lab.kernels.rung import BLOCK, Launch, Parameter, Rung
+
+
+@cache
+def make_loader(width: int, is_scalar: bool) -> Any:
+    if is_scalar:
+        return device_function(lambda x, start: (x[0],))
+    return device_function(lambda x, start: load_vector(x, start, width))
+
+
+@cache
+def make_kernel(holds: Any, width: int, scalars: tuple[bool, bool]) -> Any:
+    load_a, load_b = (make_loader(width, is_scalar) for is_scalar in scalars)
+    as_tuple = make_as_tuple(width)
+
+    @cuda.jit
+    def vector(a: Any, b: Any, out: Any) -> None:
+        start = cuda.grid(1) * width
+        if start + width <= out.size:
+            xs, ys = load_a(a, start), load_b(b, start)  # a scalar gives one value for all
+            flags = cuda.local.array(width, np.bool_)
+            for k in unrolled(width):
+                flags[k] = holds(xs[k % len(xs)], ys[k % len(ys)])
+            store_vector(out, start, as_tuple(flags, 0))
+        else:
+            for i in range(start, out.size):  # the tail is shorter than a vector
+                out[i] = holds(a[i], b[i])
+
+    return vector
+
+
+def plan(problem: Comparison, block: int, width: int) -> Launch:
+    kernel = make_kernel(make_test(problem.op, problem.dtype, problem.other), width, problem.scalars)
+    return Launch(kernel, (ceil_div(prod(problem.shape), block * width),), (block,), width=width)
+
+
+def _widest(problem: Comparison) -> int:
+    return VECTOR_BYTES // max(problem.dtype.itemsize, problem.other.itemsize)
+
+
+RUNG = Rung(
+    "vector",
+    2,
+    "Several elements a thread, in one wide load of each operand and one store.",
+    plan,
+    {"block": BLOCK, "width": Parameter(VECTOR_LENGTHS, _widest, "a vector's length is a power of two")},
+    suits=lambda problem: problem.packed and not problem.simulated,
+)

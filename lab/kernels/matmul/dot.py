@@ -1,0 +1,55 @@
+from functools import cache
+from typing import Any
+
+from lab import dtypes as dt
+from lab._numba import cuda
+from lab.dtypes import DType
+from lab.hardware import ceil_div
+from lab.kernels.matmul import Matmul, Tiling
+from lab.kernels.numbers import accumulator, make_multiply_add
+from lab.kernels.reduction.reducers import make_reducer
+from lab.kernels.reduction.shuffle import make_block_total
+from lab.kernels.rung import BLOCK, Parameter, Rung
+
+
+@cache
+def make_kernel(dtype: DType) -> Any:
+    held = accumulator(dtype)
+    number, multiply_add = held.type, make_multiply_add(dtype)
+    block_total = make_block_total(make_reducer("any" if dtype == dt.BOOL else "sum", held, held))
+
+    @cuda.jit
+    def dot(a: Any, b: Any, c: Any) -> None:
+        row, column, batch = cuda.blockIdx.x, cuda.blockIdx.y, cuda.blockIdx.z
+        total = number(0)
+        for k in range(cuda.threadIdx.x, a.shape[2], cuda.blockDim.x):
+            total = multiply_add(number(a[batch, row, k]), number(b[batch, k, column]), total)
+        total = block_total(total)
+        if cuda.threadIdx.x == 0:
+            c[batch, row, column] = total
+
+    return dot
+
+
+def plan(problem: Matmul, block: int) -> Tiling:
+    depth = ceil_div(problem.k, block) + block.bit_length()
+    return Tiling(make_kernel(problem.dtype), (problem.m, problem.n, problem.batch), (block,), depth=depth)
+
+
+def _block_for(problem: Matmul) -> int:
+    return 1024 if problem.k >= 1 << 16 else 128 if problem.k >= 1024 else 32
+
+
+def _suits(problem: Matmul) -> bool:
+    few_outputs = problem.batch * problem.m * problem.n <= 256
+    return problem.k >= 256 and (few_outputs or (problem.n <= 2 and not problem.simulated))
+
+
+RUNG = Rung(
+    "dot",
+    20,
+    "A whole block shares each long dot product, for when there are too few outputs to go round.",
+    plan,
+    {"block": Parameter(BLOCK.choices, _block_for, BLOCK.why)},
+    suits=_suits,
+)

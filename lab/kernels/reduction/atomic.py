@@ -1,0 +1,46 @@
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from lab._numba import cuda
+from lab.kernels.reduction import Pass, Reduction, only_sums, vector
+from lab.kernels.reduction.reducers import Reducer
+from lab.kernels.reduction.shuffle import make_block_total
+from lab.kernels.rung import Rung
+
+
+@cache
+def make_kernel(reducer: Reducer, width: int) -> Any:
+    thread_total, block_total = vector.make_thread_total(reducer, width), make_block_total(reducer)
+
+    @cuda.jit
+    def atomic(x: Any, out: Any) -> None:
+        total = block_total(thread_total(x[cuda.blockIdx.y]))
+        if cuda.threadIdx.x == 0:
+            # Blocks arrive in any order, so a float sum can differ from run to run.
+            cuda.atomic.add(out, (cuda.blockIdx.y, 0), total)
+
+    return atomic
+
+
+def plan(problem: Reduction, block: int, width: int) -> Pass:
+    first = vector.plan(problem, block, width)
+    kernel = make_kernel(problem.reducer, width)
+    return replace(first, kernel=kernel, depth=first.depth + first.parts, parts=1, adds_to_output=True)
+
+
+def _objection(problem: Reduction) -> str | None:
+    if problem.reducer.accumulate.itemsize < 4:
+        return "needs an accumulator of 32 or 64 bits"
+    return only_sums(problem)
+
+
+RUNG = Rung(
+    "atomic",
+    7,
+    "Blocks add their totals with atomics: no second pass, but no fixed order either.",
+    plan,
+    vector.PARAMETERS,
+    deterministic=False,
+    objection=_objection,
+)

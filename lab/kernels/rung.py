@@ -1,0 +1,124 @@
+"""What every rung declares, and how one is chosen from a ladder."""
+
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from numbers import Integral
+from typing import Any
+
+from lab import dtypes
+from lab.dtypes import DType
+from lab.hardware import Capability, sm_name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """What a rung is asked to do, and on what."""
+
+    dtype: DType
+    cc: Capability
+    simulated: bool
+    multiprocessors: int
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: Any
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    shared_bytes: int = 0
+    width: int = 0  # the elements in a vector access, if it makes any; rows are aligned to it
+    depth: int = 0  # the most roundings that any one term of a sum goes through
+
+
+@dataclass(frozen=True)
+class Parameter:
+    choices: Sequence[Any]
+    default: Any  # a value, or a function of the problem
+    why: str  # what limits the choices
+
+    def describe(self) -> str:
+        if isinstance(self.choices, range):
+            return f"{self.choices[0]} to {self.choices[-1]}"
+        return ", ".join(map(repr, self.choices))
+
+
+BLOCK = Parameter(
+    (32, 64, 128, 256, 512, 1024), 256, "a block holds at most 1024 threads, here a power of two"
+)
+
+
+@dataclass(frozen=True)
+class Rung:
+    name: str
+    step: int  # its place on the ladder
+    idea: str
+    plan: Callable[..., Launch]  # (problem, **tuning)
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    dtypes: Sequence[DType] = dtypes.SUPPORTED
+    least_cc: Capability = (7, 5)
+    deterministic: bool = True
+    # Why it cannot do a problem, beyond the dtype and the compute capability.
+    objection: Callable[[Any], str | None] = lambda problem: None
+    # `auto` takes the highest rung that says yes.
+    suits: Callable[[Any], bool] = lambda problem: False
+
+    def refusal(self, problem: Problem) -> str | None:
+        if problem.dtype not in self.dtypes:
+            return f"takes {', '.join(map(str, self.dtypes))}, not {problem.dtype}"
+        if problem.cc < self.least_cc:
+            return f"needs {sm_name(self.least_cc)} or later, and this is {sm_name(problem.cc)}"
+        return self.objection(problem)
+
+    def settings(self, problem: Problem, tuning: Mapping[str, Any]) -> dict[str, Any]:
+        """Every parameter's value: checked if it is given, the default otherwise."""
+        for name, value in tuning.items():
+            if (parameter := self.parameters.get(name)) is None:
+                known = ", ".join(self.parameters) or "none"
+                raise TypeError(f"kernel {self.name!r} has no parameter {name!r}; it has: {known}")
+            if not isinstance(value, Integral | str) or isinstance(value, bool) or value not in parameter.choices:
+                raise ValueError(
+                    f"{name}={value!r} does not work for kernel {self.name!r}: {parameter.why}; "
+                    f"choose from {parameter.describe()}"
+                )
+        defaults = {name: p.default(problem) if callable(p.default) else p.default for name, p in self.parameters.items()}
+        return defaults | {name: v if isinstance(v, str) else int(v) for name, v in tuning.items()}
+
+
+class Ladder:
+    """The rungs of one family: every module of its package that defines `RUNG`."""
+
+    def __init__(self, package: str) -> None:
+        self._package = package
+
+    @cached_property
+    def rungs(self) -> dict[str, Rung]:
+        names = (info.name for info in pkgutil.iter_modules(import_module(self._package).__path__))
+        modules = [import_module(f"{self._package}.{name}") for name in names]
+        found = [module.RUNG for module in modules if hasattr(module, "RUNG")]
+        return {rung.name: rung for rung in sorted(found, key=lambda rung: rung.step)}
+
+    def choose(self, name: str, problem: Problem, tuning: Mapping[str, Any]) -> Rung:
+        usable = [rung for rung in self.rungs.values() if rung.refusal(problem) is None]
+        if name == "auto":
+            return self._best(usable, problem, tuning)
+        if not isinstance(name, str) or name not in self.rungs:
+            raise ValueError(f"unknown kernel {name!r}; choose from auto, {', '.join(self.rungs)}")
+        if reason := self.rungs[name].refusal(problem):
+            choices = ", ".join(rung.name for rung in usable)
+            raise ValueError(f"kernel {name!r} {reason}; choose from auto, {choices}")
+        return self.rungs[name]
+
+    def _best(self, usable: list[Rung], problem: Problem, tuning: Mapping[str, Any]) -> Rung:
+        candidates = [r for r in usable if r.deterministic and set(tuning) <= set(r.parameters)]
+        if not candidates:
+            known = ", ".join(sorted({name for rung in usable for name in rung.parameters}))
+            raise TypeError(f"no kernel has the parameters {', '.join(tuning)}; known ones: {known}")
+
+        def merit(rung: Rung) -> tuple[bool, bool, int]:
+            accepts = all(v in rung.parameters[name].choices for name, v in tuning.items())
+            return accepts, accepts and rung.suits(problem), rung.step if accepts else -rung.step
+
+        return max(candidates, key=merit)

@@ -1,0 +1,124 @@
+"""Where kernels run: on a GPU, or on the simulator."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lab import hardware
+from lab.gpu import driver, launcher, status
+from lab.hardware import Capability
+from lab.kernels.rung import Launch
+from lab.sim import Report, simulate
+from lab.sim.budget import DEFAULT_LIMIT, check_work
+from lab.sim.device_array import DeviceArray
+from lab.sim.memory import POISON, Buffer
+from lab.views import Memory, View
+
+NAMES = ("auto", "gpu", "sim")
+
+
+@dataclass
+class Simulator:
+    """The simulator as a backend. With `check` or `count`, it keeps a report of each launch."""
+
+    check: bool = False
+    count: bool = False
+    cc: Any = hardware.DEFAULT_CAPABILITY
+    limit: float = DEFAULT_LIMIT
+    progress: Callable[[float], None] | None = None
+    reports: list[Report] = field(default_factory=list, init=False)
+    name = "sim"
+
+    def __post_init__(self) -> None:
+        self.multiprocessors = hardware.architecture(self.cc).multiprocessors
+        self.cc = hardware.capability(self.cc)
+
+    def expect(self, work: float, what: str) -> None:
+        check_work(work, self.limit, f"simulating {what}")
+
+    def allocate(self, nbytes: int, poison: bool = False) -> Memory:
+        return Memory(0, Buffer.fresh("global", nbytes, watched=self.check))
+
+    def upload(self, raw: np.ndarray) -> Memory:
+        return Memory(0, Buffer("global", raw))  # kernels never write their inputs
+
+    def download(self, view: View) -> np.ndarray:
+        return self._elements(view)
+
+    def launch(self, launch: Launch, arguments: tuple[Any, ...]) -> None:
+        options = {name: getattr(self, name) for name in ("check", "count", "cc", "limit", "progress")}
+        values = self._values(arguments)
+        report = simulate(launch.kernel, launch.grid, launch.block, *values, shared_bytes=launch.shared_bytes, **options)
+        if self.check or self.count:
+            self.reports.append(report)
+
+    def _values(self, argument: Any) -> Any:
+        if isinstance(argument, View):
+            return DeviceArray(argument.memory.owner, self._elements(argument))
+        return tuple(map(self._values, argument)) if type(argument) is tuple else argument
+
+    def _elements(self, view: View) -> np.ndarray:
+        raw = view.memory.owner.raw
+        return np.ndarray(view.shape, view.dtype, raw, view.offset if view.size else 0, view.strides)
+
+
+class Gpu:
+    name = "gpu"
+
+    def __init__(self) -> None:
+        if reason := status.missing():
+            raise driver.GpuError(f'backend="gpu" is not available: {reason}. Use "sim" or "auto"')
+        self.cc: Capability = driver.device().cc
+        self.multiprocessors = driver.device().multiprocessors
+
+    def expect(self, work: float, what: str) -> None:
+        """A GPU has no limit on work."""
+
+    def allocate(self, nbytes: int, poison: bool = False) -> Memory:
+        memory = driver.allocate(nbytes)
+        if poison:  # otherwise the pool could hand back an earlier, correct result
+            driver.fill(memory.address, nbytes, POISON)
+        return memory
+
+    def upload(self, raw: np.ndarray) -> Memory:
+        return driver.upload(raw)
+
+    def download(self, view: View) -> np.ndarray:
+        raw = driver.download(view.address, view.size * view.dtype.itemsize)
+        return raw.view(view.dtype).reshape(view.shape)
+
+    def launch(self, launch: Launch, arguments: tuple[Any, ...]) -> None:
+        compiled = launcher.compiled_for(launch.kernel, arguments)
+        compiled.launch(launch.grid, launch.block, launch.shared_bytes, arguments)
+
+
+Backend: TypeAlias = Simulator | Gpu
+
+
+def requested(backend: str) -> str:
+    """A backend's name, once KERNEL_LAB_BACKEND has had its say. It may still be "auto"."""
+    source = "backend"
+    if isinstance(backend, str) and backend == "auto":
+        backend, source = os.environ.get("KERNEL_LAB_BACKEND") or "auto", "KERNEL_LAB_BACKEND"
+    if not isinstance(backend, str) or backend not in NAMES:
+        raise ValueError(f"unknown {source} {backend!r}; choose from {', '.join(NAMES)}")
+    return backend
+
+
+def choose(backend: str | Backend, **simulator_options: Any) -> Backend:
+    """`cc` asks for the simulator, if the choice is open. `limit` applies only if it is chosen."""
+    if isinstance(backend, Simulator | Gpu):
+        if simulator_options:
+            raise TypeError(f"give {', '.join(simulator_options)} to the Simulator itself")
+        return backend
+    if backend == "auto" and "cc" in simulator_options:
+        backend = "sim"
+    name = requested(backend)
+    if name == "sim" or (name == "auto" and status.missing()):
+        return Simulator(**simulator_options)
+    if "cc" in simulator_options:
+        raise ValueError('a GPU has its own compute capability; cc= needs backend="sim"')
+    return Gpu()

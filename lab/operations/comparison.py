@@ -1,0 +1,161 @@
+"""`lab.compare`, `lab.isclose`, `lab.allclose` and `lab.add_assign`."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from lab import dtypes as dt
+from lab.intrinsics.vectors import VECTOR_BYTES
+from lab.kernels import elementwise
+from lab.kernels.comparison import LADDER, OPERATORS, Comparison
+from lab.operations.backends import Backend
+from lab.operations.call import Call, Choice, Operand, broadcast_shape, check_operation
+from lab.operations.reduction import reduce_view
+from lab.views import View, fewest_axes
+
+
+def compare(
+    a: Any,
+    b: Any,
+    op: str,
+    *,
+    kernel: str = "auto",
+    backend: str | Backend = "auto",
+    out: Any = None,
+    **tuning: Any,
+) -> Any:
+    """`a < b` and so on, in a kernel, for `op` in eq, ne, lt, le, gt and ge."""
+    return run(Call(backend, tuning), a, b, op, kernel, out)
+
+
+def run(call: Call, a: Any, b: Any, op: str, kernel: str, out: Any) -> Any:
+    check_operation(op, OPERATORS)
+    a, b = _comparable(call, a, b)
+    shape = broadcast_shape(a=a, b=b)
+    call.expect_result(out, shape, dt.BOOL)
+    call.backend.expect(4 * prod(shape), f"a comparison of {prod(shape):,} elements")
+    inputs = call.put(a), call.put(b)
+    result = call.output(*inputs)
+    flags, left, right = fewest_axes([result, *(view.broadcast(shape) for view in inputs)])
+    scalars = not any(left.strides), not any(right.strides)
+    wide = [view for view, is_scalar in zip((left, right), scalars, strict=True) if not is_scalar]
+    packed = flags.ndim == 1 and all(view.has_aligned_rows(VECTOR_BYTES) for view in wide)
+    problem = Comparison(
+        dtype=a.dtype, other=b.dtype, op=op, shape=flags.shape, packed=packed, scalars=scalars, **call.target
+    )
+    rung = LADDER.choose(kernel, problem, call.tuning)
+    settings = rung.settings(problem, call.tuning)
+    if result.size:
+        launch = rung.plan(problem, **settings)
+        call.choice = Choice(rung, settings, (launch,))
+        arguments = [left, right, flags]
+        if launch.width:
+            arguments = [call.regrouped(view, view.ndim) for view in arguments]
+            for position in (0, 1):
+                if not scalars[position]:
+                    arguments[position] = call.aligned(arguments[position], launch.width)
+        call.backend.launch(launch, tuple(arguments))
+    return call.finish(result)
+
+
+def _is_weak(value: Any) -> bool:
+    """NumPy lets the other operand decide the type of a Python number."""
+    return type(value) in (int, float)
+
+
+def _comparable(call: Call, a: Any, b: Any) -> tuple[Operand, Operand]:
+    if _is_weak(b) and not (_is_weak(a) and type(b) is float):
+        a = call.operand(a, "a")
+        return a, _compared_with(b, a.dtype)
+    b = call.operand(b, "b")
+    return _compared_with(a, b.dtype) if _is_weak(a) else call.operand(a, "a"), b
+
+
+def _compared_with(number: int | float, dtype: dt.DType) -> np.ndarray:
+    common = np.less.resolve_dtypes((dtype, type(number), None))[1]
+    if common.kind in "iu" and not np.iinfo(common).min <= number <= np.iinfo(common).max:
+        return np.array(np.inf if number > 0 else -np.inf)  # beyond every element, as it is
+    return _as_array(number, common)
+
+
+def _as_array(number: int | float, dtype: dt.DType) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.array(float(number) if dtype in dt.FLOATS else number, dtype)
+
+
+def isclose(
+    a: Any,
+    b: Any,
+    *,
+    rtol: Any = 1e-5,
+    atol: Any = 1e-8,
+    equal_nan: bool = False,
+    backend: str | Backend = "auto",
+    **simulator_options: Any,
+) -> Any:
+    """`np.isclose`, in a kernel."""
+    call = _untuned(backend, simulator_options)
+    return call.finish(_close(call, {"a": a, "b": b, "rtol": rtol, "atol": atol}, equal_nan))
+
+
+def allclose(
+    a: Any,
+    b: Any,
+    *,
+    rtol: Any = 1e-5,
+    atol: Any = 1e-8,
+    equal_nan: bool = False,
+    backend: str | Backend = "auto",
+    **simulator_options: Any,
+) -> bool:
+    """`np.allclose`, in kernels."""
+    call = _untuned(backend, simulator_options)
+    flags = _close(call, {"a": a, "b": b, "rtol": rtol, "atol": atol}, equal_nan)
+    verdict = reduce_view(call, flags, "all")
+    return bool(call.backend.download(verdict))
+
+
+def _untuned(backend: str | Backend, options: dict[str, Any]) -> Call:
+    call = Call(backend, options)
+    if call.tuning:
+        raise TypeError(f"unknown arguments: {', '.join(call.tuning)}; the simulator takes cc and limit")
+    return call
+
+
+def _close(call: Call, given: dict[str, Any], equal_nan: bool) -> View:
+    if type(given["b"]) is int:
+        given["b"] = float(given["b"])
+    arrays = {name: call.operand(v, name) for name, v in given.items() if not _is_weak(v)}
+    # NumPy's own formula, on empty arrays, says which type each side is computed in.
+    x, y, rtol, atol = (np.empty(0, arrays[name].dtype) if name in arrays else given[name] for name in given)
+    y = y if _is_weak(y) else y.astype(np.result_type(y, 1.0))
+    with np.errstate(all="ignore"):
+        gap, allowed = np.asarray(x - y).dtype, atol + rtol * abs(y)
+    if _is_weak(allowed):  # a tolerance made of Python numbers alone takes the gap's type
+        given |= {"rtol": 0.0, "atol": allowed}
+    allowed = gap if _is_weak(allowed) else allowed.dtype
+    for name, dtype in zip(given, (gap, gap, allowed, allowed), strict=True):
+        arrays[name] = arrays.pop(name) if name in arrays else _as_array(given[name], dtype)
+    shape = broadcast_shape(**arrays)
+    call.expect_result(None, shape, dt.BOOL)
+    call.backend.expect(20 * prod(shape), f"isclose of {prod(shape):,} elements")
+    views = [call.put(array) for array in arrays.values()]
+    compute = elementwise.is_close(tuple(v.dtype for v in views), gap, allowed, bool(equal_nan))
+    return call.map(compute, call.output(), *views)
+
+
+def add_assign(a: Any, b: Any, *, backend: str | Backend = "auto", **simulator_options: Any) -> Any:
+    """`a += b`, in a kernel, as if b were read before a is written. Returns a."""
+    call = _untuned(backend, simulator_options)
+    target = call.operand(a, "a")
+    other = None if _is_weak(b) else call.operand(b, "b")
+    common = np.add.resolve_dtypes((target.dtype, type(b) if other is None else other.dtype, None))[2]
+    other = _as_array(b, common) if other is None else other
+    if not np.can_cast(common, target.dtype, "same_kind"):
+        raise TypeError(f"a + b is {common}, which NumPy's 'same_kind' rule does not cast to a's {target.dtype}")
+    call.expect_result(a, broadcast_shape(a=target, b=other), target.dtype, name="a")
+    call.backend.expect(4 * target.size, f"an addition of {target.size:,} elements")
+    left, right = call.put(target), call.put(other)
+    result = call.output(left, right, in_place=left)
+    return call.finish(call.map(elementwise.add(left.dtype, right.dtype, common), result, left, right))

@@ -1,0 +1,189 @@
+"""`lab.reduce`."""
+
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from lab import dtypes as dt
+from lab.dtypes import DType
+from lab.hardware import MAX_GRID
+from lab.intrinsics.vectors import VECTOR_BYTES
+from lab.kernels import elementwise
+from lab.kernels.reduction import LADDER, Pass, Reduction, reducers
+from lab.kernels.reduction.reducers import Reducer, make_reducer
+from lab.operations.backends import Backend
+from lab.operations.call import Call, Choice, check_operation
+from lab.views import View
+
+OPERATIONS = ("sum", "prod", "min", "max", "argmin", "argmax", "mean", "var", "any", "all")
+_ARITHMETIC = ("sum", "prod", "mean", "var")
+_NEED_AN_ELEMENT = ("min", "max", "argmin", "argmax")
+
+
+def reduce(
+    x: Any,
+    op: str,
+    *,
+    axis: int | tuple[int, ...] | None = None,
+    keepdims: bool = False,
+    accumulate: Any = None,
+    kernel: str = "auto",
+    backend: str | Backend = "auto",
+    out: Any = None,
+    **tuning: Any,
+) -> Any:
+    """`np.sum` and its kin, in kernels.
+
+    `op` is sum, prod, min, max, argmin, argmax, mean, var, any or all. `accumulate` is the dtype
+    that each step rounds to; half types default to float32. It does not change the result's dtype.
+    """
+    return run(Call(backend, tuning), x, op, axis, keepdims, accumulate, kernel, out)
+
+
+def result_dtype(op: str, dtype: DType) -> DType:
+    if op in ("any", "all"):
+        return dt.BOOL
+    if op in ("argmin", "argmax"):
+        return dt.INT64
+    if op not in _ARITHMETIC or dtype in dt.FLOATS:
+        return dtype
+    return dt.FLOAT64 if op in ("mean", "var") else dt.UINT64 if dtype.kind == "u" else dt.INT64
+
+
+def accumulator_dtype(op: str, dtype: DType, accumulate: Any, kernel: str = "auto") -> DType:
+    result = result_dtype(op, dtype)
+    if accumulate is None:
+        return dt.FLOAT16 if kernel == "thread_half2" else dt.register_type(result)
+    if op not in _ARITHMETIC:
+        raise ValueError(f"{op} does not round, so accumulate= is for {', '.join(_ARITHMETIC)}")
+    choices = dt.FLOATS if result in dt.FLOATS else dt.INTEGERS
+    for choice in choices:
+        if choice.name == accumulate if isinstance(accumulate, str) else choice == accumulate:
+            return choice
+    names = ", ".join(map(str, choices))
+    raise ValueError(f"the {op} of {dtype} cannot accumulate in {accumulate!r}; choose from {names}")
+
+
+def reduced_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(ndim))
+    parts = axis if isinstance(axis, tuple) else (axis,)
+    if not all(isinstance(part, int | np.integer) and not isinstance(part, bool) for part in parts):
+        raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis!r}")
+    return tuple(sorted(normalize_axis_tuple(parts, ndim, "axis")))
+
+
+def run(
+    call: Call, x: Any, op: str, axis: Any, keepdims: bool, accumulate: Any, kernel: str, out: Any
+) -> Any:
+    check_operation(op, OPERATIONS)
+    x = call.operand(x, "x")
+    axes = reduced_axes(axis, x.ndim)
+    if op in _NEED_AN_ELEMENT and not prod(x.shape[a] for a in axes):
+        raise ValueError(f"the {op} of nothing is undefined: x has shape {x.shape}, and the reduced axes are empty")
+    rounding = accumulator_dtype(op, x.dtype, accumulate, kernel)
+    kept = [a for a in range(x.ndim) if a not in axes]
+    shape = tuple(1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a in kept)
+    call.expect_result(out, shape, result_dtype(op, x.dtype))
+    call.backend.expect(x.size, f"a reduction of {x.size:,} elements")
+
+    view = call.put(x)
+    result = call.output(view)
+    # Only an index depends on the order of the elements; anything else can follow memory.
+    in_order = op.startswith("arg") or kernel != "auto"
+    order = axes if in_order else sorted(axes, key=lambda a: -abs(view.strides[a]))
+    rows = call.regrouped(view.transposed([*kept, *order]), len(kept), len(axes))
+    _Rows(call, kernel, op).reduce(rows, rounding, call.regrouped(result, result.ndim, 0))
+    return call.finish(result)
+
+
+def reduce_view(call: Call, view: View, op: str) -> View:
+    """Reduce all of an intermediate result."""
+    result = call.empty((1, 1), result_dtype(op, view.dtype))
+    rows = call.regrouped(view, 0, view.ndim)
+    _Rows(call, "auto", op).reduce(rows, accumulator_dtype(op, view.dtype, None), result)
+    return replace(result, shape=(), strides=())
+
+
+class _Rows:
+    """Reduces each row of a 2-d view into a column, in as many passes as that takes."""
+
+    def __init__(self, call: Call, kernel: str, op: str) -> None:
+        self.call, self.kernel, self.op = call, kernel, op
+
+    def reduce(self, x: View, rounding: DType, result: View) -> None:
+        if self.op in ("mean", "var"):
+            self._moment(x, rounding, result)
+        elif self.op.startswith("arg"):
+            self._position(x, result)
+        else:
+            self._fold(x, make_reducer(self.op, x.dtype, rounding), result)
+
+    def _moment(self, x: View, rounding: DType, result: View) -> None:
+        """Variance takes two passes, as in NumPy: one pass would cancel badly."""
+        call, held = self.call, dt.register_type(rounding)
+        count = call.put(np.array(float(x.shape[1])))
+        total = self._fold(x, make_reducer("sum", x.dtype, rounding))
+        if self.op == "var":
+            mean = call.map(elementwise.quotient, call.empty(total.shape, held), total, count)
+            squares = call.empty(x.shape, rounding)
+            call.map(elementwise.squared_deviation(x.dtype, rounding), squares, x, mean)
+            total = self._fold(squares, make_reducer("sum", rounding, rounding))
+        call.map(elementwise.quotient, result, total, count)
+
+    def _position(self, x: View, result: View) -> None:
+        call = self.call
+        if x.dtype.itemsize <= 4 and x.shape[1] <= reducers.INDEX_MASK:
+            packed = self._fold(x, make_reducer(self.op, x.dtype, dt.INT64))
+            call.map(reducers.unpack_index, result, packed)
+            return
+        # A value and its index do not fit in 64 bits together: find the value, then look for it.
+        best = self._fold(x, make_reducer(self.op.removeprefix("arg"), x.dtype, x.dtype))
+        matches = call.map(elementwise.equals_or_nan(x.dtype), call.empty(x.shape, dt.BOOL), x, best)
+        self._fold(matches, make_reducer("first", dt.BOOL, dt.INT64), result)
+
+    def _fold(self, x: View, reducer: Reducer, result: View | None = None) -> View:
+        call, partial_dtype = self.call, reducer.identity.dtype
+        result = result or call.empty((x.shape[0], 1), partial_dtype)
+        passes: list[Pass] = []
+        while True:
+            problem = self._problem(x, reducer)
+            if not passes or self.kernel == "auto":
+                rung = LADDER.choose(self.kernel, problem, call.tuning)
+            settings = rung.settings(problem, call.tuning)
+            if not result.size:
+                return result
+            step = rung.plan(problem, **settings)
+            passes.append(step)
+            first = Choice(rung, settings, ()) if len(passes) == 1 else call.choice
+            assert first is not None
+            call.choice = replace(first, launches=tuple(passes))
+            is_last = step.parts == 1 and not step.adds_to_output
+            out = result if is_last else call.empty((x.shape[0], step.parts), partial_dtype)
+            self._launch(step, call.aligned(x, step.width), call.zero(out) if step.adds_to_output else out)
+            if step.parts == 1:
+                return result if is_last else call.copy(out, result)
+            x, reducer = out, reducer.for_partials()
+
+    def _problem(self, x: View, reducer: Reducer) -> Reduction:
+        rows, n = x.shape
+        return Reduction(
+            dtype=x.dtype,
+            reducer=reducer,
+            rows=rows,
+            n=n,
+            packed=x.has_aligned_rows(VECTOR_BYTES),
+            columnar=0 < abs(x.strides[0]) < abs(x.strides[1]),
+            **self.call.target,
+        )
+
+    def _launch(self, step: Pass, x: View, out: View) -> None:
+        if len(step.grid) == 1:
+            self.call.backend.launch(step, (x, out))
+            return
+        for start in range(0, x.shape[0], MAX_GRID[1]):  # blockIdx.y is the row, and has a limit
+            rows, results = (view.part(0, start, start + MAX_GRID[1]) for view in (x, out))
+            self.call.backend.launch(replace(step, grid=(step.grid[0], rows.shape[0])), (rows, results))
