@@ -5,12 +5,60 @@ from typing import Any
 from lab import intrinsics
 from lab.gpu.array import GpuArray
 from lab.gpu.driver import GpuError
+from lab.gpu.timing import time_on_gpu
 from lab.hardware import occupancy
 from lab.kernels.reduction.sequential import thread_sum, thread_sum_half2
-from lab.operations.backends import Simulator
+from lab.operations.backends import Simulator, to_gpu
 from lab.operations.comparison import add_assign, allclose, compare, isclose
 from lab.operations.matmul import matmul
 from lab.operations.reduction import reduce
-from lab.sim import CompileError, Counters, Fault, Hint, LaunchError, Report, SimulationLimit, simulate
+from lab.sim import (
+    CompileError,
+    Counters,
+    Fault,
+    Hint,
+    LaunchError,
+    Report,
+    SimulationLimit,
+    simulate,
+)
 
 __version__ = "0.1.0"
+__all__ = [
+    "CompileError",
+    "Counters",
+    "Fault",
+    "GpuArray",
+    "GpuError",
+    "Hint",
+    "LaunchError",
+    "Report",
+    "SimulationLimit",
+    "Simulator",
+    "add_assign",
+    "allclose",
+    "compare",
+    "intrinsics",
+    "isclose",
+    "matmul",
+    "occupancy",
+    "reduce",
+    "simulate",
+    "thread_sum",
+    "thread_sum_half2",
+    "time_on_gpu",
+    "to_gpu",
+]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext lab`: unchanged Numba CUDA programs run without a GPU."""
+    from lab import dropin
+
+    dropin.enable()
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    from lab import dropin
+
+    dropin.disable()

@@ -39,14 +39,20 @@ def expect_exactly(reference: Any) -> Expected:
 def _stored(reference: Any, error: Any, dtype: DType, accumulate: DType, steps: int) -> Expected:
     """Add the rounding to `dtype`, and what `steps` operations can lose by underflowing."""
     # A GPU's float32 atomics flush subnormal numbers to zero.
-    tiny = np.finfo(np.float32).tiny if accumulate == dt.FLOAT32 else dt.smallest_subnormal(accumulate)
+    tiny = (
+        np.finfo(np.float32).tiny if accumulate == dt.FLOAT32 else dt.smallest_subnormal(accumulate)
+    )
     error = error + steps * float(tiny)
     if dtype != accumulate:
-        error = error + (abs(reference) + error) * dt.epsilon(dtype) / 2 + dt.smallest_subnormal(dtype)
+        error = (
+            error + (abs(reference) + error) * dt.epsilon(dtype) / 2 + dt.smallest_subnormal(dtype)
+        )
     return Expected(np.asarray(reference), dtype, np.asarray(error))
 
 
-def expect_matmul(a: Any, b: Any, *, depth: int | None = None, precision: str | None = None) -> Expected:
+def expect_matmul(
+    a: Any, b: Any, *, depth: int | None = None, precision: str | None = None
+) -> Expected:
     """`depth` is the most roundings that a product goes through; left to right, that is k."""
     a, b = np.asarray(a), np.asarray(b)
     dtype = dt.promote(a.dtype, b.dtype)
@@ -105,7 +111,9 @@ def expect_reduction(
 def _position(x: np.ndarray, op: str, axes: tuple[int, ...], keepdims: bool) -> Any:
     """Over several axes, the index counts through them in C order."""
     kept = [a for a in range(x.ndim) if a not in axes]
-    rows = x.transpose(*kept, *axes).reshape(*(x.shape[a] for a in kept), prod(x.shape[a] for a in axes))
+    rows = x.transpose(*kept, *axes).reshape(
+        *(x.shape[a] for a in kept), prod(x.shape[a] for a in axes)
+    )
     found = np.asarray(getattr(np, op)(rows, axis=-1))
     return np.expand_dims(found, axes) if keepdims else found
 
@@ -138,19 +146,29 @@ class Errors:
 
     def largest(self) -> dict[str, tuple[float, float]]:
         """For absolute, relative and ULP error: the largest, and the bound at that element."""
-        scales = {"absolute": 1.0, "relative": abs(self.expected.reference.astype(float)), "ULP": _spacing(self.expected)}
+        scales = {
+            "absolute": 1.0,
+            "relative": abs(self.expected.reference.astype(float)),
+            "ULP": _spacing(self.expected),
+        }
         found = {}
         for name, scale in scales.items():
-            errors, bounds = (_ratio(part, scale).ravel() for part in (self.absolute, self.expected.bound))
+            errors, bounds = (
+                _ratio(part, scale).ravel() for part in (self.absolute, self.expected.bound)
+            )
             worst = int(errors.argmax()) if errors.size else None
-            found[name] = (0.0, 0.0) if worst is None else (float(errors[worst]), float(bounds[worst]))
+            found[name] = (
+                (0.0, 0.0) if worst is None else (float(errors[worst]), float(bounds[worst]))
+            )
         return found
 
 
 def _spacing(expected: Expected) -> Any:
     if expected.dtype not in dt.FLOATS:
         return 1.0
-    size = np.maximum(abs(expected.reference.astype(float)), float(ml_dtypes.finfo(expected.dtype).tiny))
+    size = np.maximum(
+        abs(expected.reference.astype(float)), float(ml_dtypes.finfo(expected.dtype).tiny)
+    )
     return np.ldexp(dt.epsilon(expected.dtype), np.frexp(size)[1] - 1)
 
 
@@ -169,10 +187,18 @@ def measure(result: Any, expected: Expected) -> Errors:
         absolute = abs(got - wanted)
         if expected.dtype not in dt.FLOATS:
             same = result == reference
-            return Errors(result, expected, np.where(same, 0, np.fmax(absolute, 1)), np.asarray(same))
+            return Errors(
+                result, expected, np.where(same, 0, np.fmax(absolute, 1)), np.asarray(same)
+            )
         # A result overflows rightly if something within the bound does.
-        furthest = (wanted + np.copysign(expected.bound, wanted)).astype(expected.dtype).astype(float)
-        same = (got == wanted) | (np.isnan(got) & np.isnan(wanted)) | (np.isinf(got) & (got == furthest))
+        furthest = (
+            (wanted + np.copysign(expected.bound, wanted)).astype(expected.dtype).astype(float)
+        )
+        same = (
+            (got == wanted)
+            | (np.isnan(got) & np.isnan(wanted))
+            | (np.isinf(got) & (got == furthest))
+        )
         absolute = np.where(same, 0, np.where(np.isfinite(absolute), absolute, np.inf))
         within = same | (np.isfinite(absolute) & (absolute <= expected.bound))
     return Errors(result, expected, absolute, np.asarray(within))

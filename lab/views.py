@@ -42,7 +42,9 @@ class View:
     @property
     def is_dense(self) -> bool:
         wanted = dense_strides(self.shape, self.dtype.itemsize)
-        return all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted, strict=True))
+        return all(
+            n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted, strict=True)
+        )
 
     def has_aligned_rows(self, nbytes: int) -> bool:
         """Whether the last axis is contiguous, and every row starts at a multiple of `nbytes`."""
@@ -67,11 +69,18 @@ class View:
         return replace(self, shape=tuple(shape), offset=self.offset + start * self.strides[axis])
 
     def transposed(self, order: Any) -> "View":
-        shape, strides = (tuple(part[axis] for axis in order) for part in (self.shape, self.strides))
+        shape, strides = (
+            tuple(part[axis] for axis in order) for part in (self.shape, self.strides)
+        )
         return replace(self, shape=shape, strides=strides)
 
     def broadcast(self, shape: tuple[int, ...]) -> "View":
-        own = [0 if n == 1 and n != wanted else step for n, wanted, step in zip(self.shape[::-1], shape[::-1], self.strides[::-1], strict=False)]
+        own = [
+            0 if n == 1 and n != wanted else step
+            for n, wanted, step in zip(
+                self.shape[::-1], shape[::-1], self.strides[::-1], strict=False
+            )
+        ]
         return replace(self, shape=shape, strides=(0,) * (len(shape) - len(own)) + tuple(own[::-1]))
 
     def regrouped(self, *counts: int) -> "View | None":

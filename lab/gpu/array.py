@@ -67,7 +67,9 @@ def view_of(array: Any, writing: bool = False) -> View:
         return array._view
     if _is_dlpack_on_gpu(array):
         if (index := array.__dlpack_device__()[1]) != driver.device().index:
-            raise ValueError(f"an array is on GPU {index}, and the lab uses GPU {driver.device().index}")
+            raise ValueError(
+                f"an array is on GPU {index}, and the lab uses GPU {driver.device().index}"
+            )
         return dlpack.view_of(array)
     described = array.__cuda_array_interface__
     address, readonly = described["data"]

@@ -59,7 +59,13 @@ def _compile(kernel: Any, kinds: tuple[Any, ...], cc: Capability, output: str) -
     with targeting(cc) as target:
         signature = tuple(map(_numba_type, kinds))
         pieces, _ = cuda.compile_all(
-            kernel.py_func, signature, device=False, cc=target, abi="numba", output=output, **options
+            kernel.py_func,
+            signature,
+            device=False,
+            cc=target,
+            abi="numba",
+            output=output,
+            **options,
         )
     return list(pieces)
 

@@ -40,7 +40,11 @@ def _sources_and_versions() -> str:
         for path in sorted((package / folder).rglob("*.py")):
             digest.update(path.read_bytes())
     compilers = ("numba", "nvvm", "nvcc", "nvjitlink", "nvrtc")
-    versions = {f"{d.name} {d.version}" for d in distributions() if any(word in str(d.name) for word in compilers)}
+    versions = {
+        f"{d.name} {d.version}"
+        for d in distributions()
+        if any(word in str(d.name) for word in compilers)
+    }
     return f"{digest.hexdigest()} {sorted(versions)}"
 
 

@@ -47,7 +47,9 @@ def view_of(array: Any) -> View:
     strides = dense_strides(shape, dtype.itemsize)
     if tensor.strides:
         # Some exporters divide a negative stride as unsigned; wrapping the product undoes that.
-        strides = tuple(ctypes.c_int64(step * dtype.itemsize).value for step in tensor.strides[: tensor.ndim])
+        strides = tuple(
+            ctypes.c_int64(step * dtype.itemsize).value for step in tensor.strides[: tensor.ndim]
+        )
     return View(Memory((tensor.data or 0) + tensor.byte_offset, capsule), dtype, shape, strides)
 
 

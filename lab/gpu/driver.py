@@ -14,7 +14,14 @@ from lab.hardware import Capability
 from lab.views import Memory
 
 _KEPT_IN_POOL = 2 << 30
-_POISONING = ("ILLEGAL", "MISALIGNED", "LAUNCH_FAILED", "LAUNCH_TIMEOUT", "ASSERT", "HARDWARE_STACK")
+_POISONING = (
+    "ILLEGAL",
+    "MISALIGNED",
+    "LAUNCH_FAILED",
+    "LAUNCH_TIMEOUT",
+    "ASSERT",
+    "HARDWARE_STACK",
+)
 _this_thread = threading.local()
 
 
@@ -58,7 +65,9 @@ def device() -> Device:
     found = cuda.get_current_device()
     name = found.name.decode() if isinstance(found.name, bytes) else str(found.name)
     major, minor = found.compute_capability
-    return Device(int(found.id), name, (major, minor), found.MULTIPROCESSOR_COUNT, found.L2_CACHE_SIZE)
+    return Device(
+        int(found.id), name, (major, minor), found.MULTIPROCESSOR_COUNT, found.L2_CACHE_SIZE
+    )
 
 
 @cache

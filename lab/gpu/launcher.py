@@ -23,14 +23,18 @@ class Compiled:
 
     def launch(self, grid: Any, block: Any, shared_bytes: int, arguments: tuple[Any, ...]) -> None:
         if shared_bytes > self._shared_allowed:
-            attribute = driver.api().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            attribute = (
+                driver.api().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            )
             driver.call("cuFuncSetAttribute", self.function, attribute, shared_bytes)
             self._shared_allowed = shared_bytes
         # Each parameter gets eight bytes; the driver reads as many as the kernel declares.
         words = np.array(list(_words(arguments)), np.int64)
         pointers = np.arange(len(words)) * 8 + words.ctypes.data
         geometry = (*grid, 1, 1)[:3] + (*block, 1, 1)[:3]
-        driver.call("cuLaunchKernel", self.function, *geometry, shared_bytes, 0, pointers.ctypes.data, 0)
+        driver.call(
+            "cuLaunchKernel", self.function, *geometry, shared_bytes, 0, pointers.ctypes.data, 0
+        )
 
 
 @cache

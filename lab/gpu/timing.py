@@ -27,7 +27,9 @@ class Timing:
     cache: str  # "cold" if L2 was flushed before each call, otherwise "hot"
 
     def __str__(self) -> str:
-        low, median, high = (f"{seconds * 1e3:.4g}" for seconds in (self.low, self.median, self.high))
+        low, median, high = (
+            f"{seconds * 1e3:.4g}" for seconds in (self.low, self.median, self.high)
+        )
         return f"{median} ms (quartiles {low} to {high}, {self.repeats} runs, {self.cache} L2)"
 
 
@@ -55,7 +57,9 @@ def time_on_gpu(work: Callable[[], Any], cache: str = "cold", repeats: int | Non
     driver.synchronize()
     repeats = repeats or int(np.clip(_SECONDS_TO_SPEND / (time.perf_counter() - started), 5, 25))
     flush = _Flush() if cache == "cold" else lambda: None
-    events = [(driver.call("cuEventCreate", 0), driver.call("cuEventCreate", 0)) for _ in range(repeats)]
+    events = [
+        (driver.call("cuEventCreate", 0), driver.call("cuEventCreate", 0)) for _ in range(repeats)
+    ]
     try:
         naps = (int(min(repeats * (2 * queueing + 1e-4), _LONGEST_DELAY) * 1e9 / _NAP_NANOSECONDS),)
         launcher.compiled_for(_delay, naps).launch((1,), (1,), 0, naps)

@@ -18,9 +18,18 @@ class Call:
         self.context, self.builder = context, builder
         self.result, self.types, self.values = signature.return_type, signature.args, list(values)
 
-    def asm(self, text: str, constraints: str, values: Sequence[Any], result: Any = None, pure: bool = False) -> Any:
+    def asm(
+        self,
+        text: str,
+        constraints: str,
+        values: Sequence[Any],
+        result: Any = None,
+        pure: bool = False,
+    ) -> Any:
         kind = ir.FunctionType(result or ir.VoidType(), [value.type for value in values])
-        return self.builder.call(ir.InlineAsm(kind, text, constraints, side_effect=not pure), values)
+        return self.builder.call(
+            ir.InlineAsm(kind, text, constraints, side_effect=not pure), values
+        )
 
     def items(self, position: int) -> list[Any]:
         """The members of a tuple argument."""
@@ -31,10 +40,14 @@ class Call:
         return self.context.make_tuple(self.builder, self.result, values)
 
     def cast(self, position: int, dtype: DType) -> Any:
-        return self.context.cast(self.builder, self.values[position], self.types[position], numba_type(dtype))
+        return self.context.cast(
+            self.builder, self.values[position], self.types[position], numba_type(dtype)
+        )
 
     def array(self, position: int) -> Any:
-        return self.context.make_array(self.types[position])(self.context, self.builder, self.values[position])
+        return self.context.make_array(self.types[position])(
+            self.context, self.builder, self.values[position]
+        )
 
     def pointer(self, position: int) -> Any:
         """The address of `array[index]`, given as two arguments. Negative indices do not wrap."""
@@ -45,7 +58,9 @@ class Call:
         parts = zip(kind, self.items(position + 1), strict=True) if is_tuple else [(kind, value)]
         indices = [self.context.cast(self.builder, v, t, types.intp) for t, v in parts]
         array_type = self.types[position]
-        return cgutils.get_item_pointer(self.context, self.builder, array_type, self.array(position), indices)
+        return cgutils.get_item_pointer(
+            self.context, self.builder, array_type, self.array(position), indices
+        )
 
 
 def numba_type(dtype: DType) -> Any:

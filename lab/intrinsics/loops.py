@@ -25,14 +25,18 @@ def _emit(call: _compiler.Call) -> Any:
 
     _mark_next_loop(call.builder, getattr(call.types[0], "literal_value", None))
     make_range = call.context.get_function(range, call.result(types.int64))
-    return make_range(call.builder, [call.context.cast(call.builder, call.values[0], call.types[0], types.int64)])
+    return make_range(
+        call.builder, [call.context.cast(call.builder, call.values[0], call.types[0], types.int64)]
+    )
 
 
 def _mark_next_loop(builder: Any, count: int | None) -> None:
     """LLVM wants the request on the loop's back edges, which Numba has yet to emit."""
     module = builder.module
     # NVVM gives up on a large loop that asks for "full", but obeys a count.
-    request = module.add_metadata(["llvm.loop.unroll.count", _compiler.I32(count)] if count else ["llvm.loop.unroll.full"])
+    request = module.add_metadata(
+        ["llvm.loop.unroll.count", _compiler.I32(count)] if count else ["llvm.loop.unroll.full"]
+    )
     loop = ir.MDValue(module, [], str(len(module.metadata)))
     loop.operands = (loop, request)  # a loop's metadata starts with itself
     header = None

@@ -33,7 +33,9 @@ def ptx(text: str, result: DType, *operands: DType, flops: int = 0) -> Callable[
 
         def emit(call: _compiler.Call) -> Any:
             values = [call.cast(position, dtype) for position, dtype in enumerate(operands)]
-            return call.asm(text, constraints, values, call.context.get_value_type(call.result), pure=True)
+            return call.asm(
+                text, constraints, values, call.context.get_value_type(call.result), pure=True
+            )
 
         _compiler.register(meaning, result_type, emit)
         SCALAR_INSTRUCTIONS[meaning] = ScalarInstruction((result, *operands), flops)

@@ -68,7 +68,9 @@ def _emit_load(call: Call) -> Any:
         word, place = divmod(n, memory.in_a_word)
         value = builder.extract_element(vector, I32(word))
         if memory.in_a_word > 1:
-            value = builder.trunc(builder.lshr(value, memory.word(place * memory.bits)), memory.element)
+            value = builder.trunc(
+                builder.lshr(value, memory.word(place * memory.bits)), memory.element
+            )
         values.append(memory.model.from_data(builder, value))
     return call.pack(values)
 

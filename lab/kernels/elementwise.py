@@ -86,7 +86,9 @@ def is_close(dtypes: tuple[DType, ...], gap: DType, allowed: DType, equal_nan: b
     def close(inputs: Any, index: Any) -> Any:
         a, b, rtol, atol = inputs
         x, y, size = x_to_gap(a[index]), y_to_gap(b[index]), abs(y_to_allowed(b[index]))
-        limit = round_allowed(to_atol(atol[index]) + round_allowed(multiply(to_rtol(rtol[index]), size)))
+        limit = round_allowed(
+            to_atol(atol[index]) + round_allowed(multiply(to_rtol(rtol[index]), size))
+        )
         near = (abs(round_gap(x - y)) <= limit) & math.isfinite(y)
         return near | (x == y) | (equal_nan & math.isnan(x) & math.isnan(y))
 

@@ -78,12 +78,19 @@ class Rung:
             if (parameter := self.parameters.get(name)) is None:
                 known = ", ".join(self.parameters) or "none"
                 raise TypeError(f"kernel {self.name!r} has no parameter {name!r}; it has: {known}")
-            if not isinstance(value, Integral | str) or isinstance(value, bool) or value not in parameter.choices:
+            if (
+                not isinstance(value, Integral | str)
+                or isinstance(value, bool)
+                or value not in parameter.choices
+            ):
                 raise ValueError(
                     f"{name}={value!r} does not work for kernel {self.name!r}: {parameter.why}; "
                     f"choose from {parameter.describe()}"
                 )
-        defaults = {name: p.default(problem) if callable(p.default) else p.default for name, p in self.parameters.items()}
+        defaults = {
+            name: p.default(problem) if callable(p.default) else p.default
+            for name, p in self.parameters.items()
+        }
         return defaults | {name: v if isinstance(v, str) else int(v) for name, v in tuning.items()}
 
 
@@ -115,7 +122,9 @@ class Ladder:
         candidates = [r for r in usable if r.deterministic and set(tuning) <= set(r.parameters)]
         if not candidates:
             known = ", ".join(sorted({name for rung in usable for name in rung.parameters}))
-            raise TypeError(f"no kernel has the parameters {', '.join(tuning)}; known ones: {known}")
+            raise TypeError(
+                f"no kernel has the parameters {', '.join(tuning)}; known ones: {known}"
+            )
 
         def merit(rung: Rung) -> tuple[bool, bool, int]:
             accepts = all(v in rung.parameters[name].choices for name, v in tuning.items())

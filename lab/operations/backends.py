@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lab import hardware
+from lab import dtypes, hardware
 from lab.gpu import driver, launcher, status
+from lab.gpu.array import GpuArray
 from lab.hardware import Capability
 from lab.kernels.rung import Launch
 from lab.sim import Report, simulate
@@ -49,9 +50,18 @@ class Simulator:
         return self._elements(view)
 
     def launch(self, launch: Launch, arguments: tuple[Any, ...]) -> None:
-        options = {name: getattr(self, name) for name in ("check", "count", "cc", "limit", "progress")}
+        options = {
+            name: getattr(self, name) for name in ("check", "count", "cc", "limit", "progress")
+        }
         values = self._values(arguments)
-        report = simulate(launch.kernel, launch.grid, launch.block, *values, shared_bytes=launch.shared_bytes, **options)
+        report = simulate(
+            launch.kernel,
+            launch.grid,
+            launch.block,
+            *values,
+            shared_bytes=launch.shared_bytes,
+            **options,
+        )
         if self.check or self.count:
             self.reports.append(report)
 
@@ -62,7 +72,9 @@ class Simulator:
 
     def _elements(self, view: View) -> np.ndarray:
         raw = view.memory.owner.raw
-        return np.ndarray(view.shape, view.dtype, raw, view.offset if view.size else 0, view.strides)
+        return np.ndarray(
+            view.shape, view.dtype, raw, view.offset if view.size else 0, view.strides
+        )
 
 
 class Gpu:
@@ -122,3 +134,12 @@ def choose(backend: str | Backend, **simulator_options: Any) -> Backend:
     if "cc" in simulator_options:
         raise ValueError('a GPU has its own compute capability; cc= needs backend="sim"')
     return Gpu()
+
+
+def to_gpu(array: Any) -> GpuArray:
+    """Copy an array to the GPU. Operations on it stay there."""
+    gpu, host = Gpu(), np.asarray(array, order="C")
+    if host.dtype not in dtypes.SUPPORTED:
+        raise TypeError(f"arrays of dtype {host.dtype} are not supported")
+    memory = gpu.upload(host.reshape(-1).view(np.uint8))
+    return GpuArray(View.dense(memory, host.dtype, host.shape))

@@ -47,14 +47,20 @@ class Call:
     def target(self) -> dict[str, Capability | bool | int]:
         """The fields of a Problem that describe the backend."""
         backend = self.backend
-        return {"cc": backend.cc, "simulated": backend.name == "sim", "multiprocessors": backend.multiprocessors}
+        return {
+            "cc": backend.cc,
+            "simulated": backend.name == "sim",
+            "multiprocessors": backend.multiprocessors,
+        }
 
     def operand(self, value: Any, name: str, writing: bool = False) -> Operand:
         """Check an argument. Nothing is copied yet."""
         array: Operand
         if gpu_array.is_on_gpu(value):
             if self.backend.name != "gpu":
-                raise ValueError(f"{name} is on a GPU, but the backend is the simulator; copy it to the host")
+                raise ValueError(
+                    f"{name} is on a GPU, but the backend is the simulator; copy it to the host"
+                )
             array, self._stays_on_gpu = gpu_array.view_of(value, writing), True
         elif isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, and kernels ignore masks; use .filled()")
@@ -63,10 +69,14 @@ class Call:
             if not array.dtype.isnative and not writing:
                 array = array.astype(array.dtype.newbyteorder("="))
         if array.dtype not in dt.SUPPORTED:
-            raise TypeError(f"{name} has dtype {array.dtype}; choose from {', '.join(map(str, dt.SUPPORTED))}")
+            raise TypeError(
+                f"{name} has dtype {array.dtype}; choose from {', '.join(map(str, dt.SUPPORTED))}"
+            )
         return array
 
-    def expect_result(self, out: Any, shape: tuple[int, ...], dtype: DType, name: str = "out") -> None:
+    def expect_result(
+        self, out: Any, shape: tuple[int, ...], dtype: DType, name: str = "out"
+    ) -> None:
         """Check where the result is to go, before anything runs."""
         self._shape, self._dtype, self._out = shape, dtype, out
         if out is None:
@@ -77,7 +87,9 @@ class Call:
         if array.shape != shape:
             raise ValueError(f"{name} has shape {array.shape}, but the result has shape {shape}")
         if not np.can_cast(dtype, array.dtype, "same_kind"):
-            raise TypeError(f"a {dtype} result cannot be cast to {name}, which is {array.dtype}, under NumPy's 'same_kind' rule")
+            raise TypeError(
+                f"a {dtype} result cannot be cast to {name}, which is {array.dtype}, under NumPy's 'same_kind' rule"
+            )
         repeats = any(n > 1 and not step for n, step in zip(shape, array.strides, strict=True))
         if isinstance(array, np.ndarray) and not array.flags.writeable:
             raise ValueError(f"{name} is read-only")
@@ -94,7 +106,9 @@ class Call:
         single = array[(*(slice(None if step else 1) for step in array.strides), ...)]
         order = sorted(range(single.ndim), key=lambda axis: -abs(single.strides[axis]))
         dense = np.asarray(single.transpose(order), order="C")
-        view = View.dense(self.backend.upload(dense.reshape(-1).view(np.uint8)), dense.dtype, dense.shape)
+        view = View.dense(
+            self.backend.upload(dense.reshape(-1).view(np.uint8)), dense.dtype, dense.shape
+        )
         return view.transposed(np.argsort(order)).broadcast(array.shape)
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> View:

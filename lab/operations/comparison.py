@@ -42,7 +42,13 @@ def run(call: Call, a: Any, b: Any, op: str, kernel: str, out: Any) -> Any:
     wide = [view for view, is_scalar in zip((left, right), scalars, strict=True) if not is_scalar]
     packed = flags.ndim == 1 and all(view.has_aligned_rows(VECTOR_BYTES) for view in wide)
     problem = Comparison(
-        dtype=a.dtype, other=b.dtype, op=op, shape=flags.shape, packed=packed, scalars=scalars, **call.target
+        dtype=a.dtype,
+        other=b.dtype,
+        op=op,
+        shape=flags.shape,
+        packed=packed,
+        scalars=scalars,
+        **call.target,
     )
     rung = LADDER.choose(kernel, problem, call.tuning)
     settings = rung.settings(problem, call.tuning)
@@ -119,7 +125,9 @@ def allclose(
 def _untuned(backend: str | Backend, options: dict[str, Any]) -> Call:
     call = Call(backend, options)
     if call.tuning:
-        raise TypeError(f"unknown arguments: {', '.join(call.tuning)}; the simulator takes cc and limit")
+        raise TypeError(
+            f"unknown arguments: {', '.join(call.tuning)}; the simulator takes cc and limit"
+        )
     return call
 
 
@@ -128,7 +136,9 @@ def _close(call: Call, given: dict[str, Any], equal_nan: bool) -> View:
         given["b"] = float(given["b"])
     arrays = {name: call.operand(v, name) for name, v in given.items() if not _is_weak(v)}
     # NumPy's own formula, on empty arrays, says which type each side is computed in.
-    x, y, rtol, atol = (np.empty(0, arrays[name].dtype) if name in arrays else given[name] for name in given)
+    x, y, rtol, atol = (
+        np.empty(0, arrays[name].dtype) if name in arrays else given[name] for name in given
+    )
     y = y if _is_weak(y) else y.astype(np.result_type(y, 1.0))
     with np.errstate(all="ignore"):
         gap, allowed = np.asarray(x - y).dtype, atol + rtol * abs(y)
@@ -150,12 +160,18 @@ def add_assign(a: Any, b: Any, *, backend: str | Backend = "auto", **simulator_o
     call = _untuned(backend, simulator_options)
     target = call.operand(a, "a")
     other = None if _is_weak(b) else call.operand(b, "b")
-    common = np.add.resolve_dtypes((target.dtype, type(b) if other is None else other.dtype, None))[2]
+    common = np.add.resolve_dtypes((target.dtype, type(b) if other is None else other.dtype, None))[
+        2
+    ]
     other = _as_array(b, common) if other is None else other
     if not np.can_cast(common, target.dtype, "same_kind"):
-        raise TypeError(f"a + b is {common}, which NumPy's 'same_kind' rule does not cast to a's {target.dtype}")
+        raise TypeError(
+            f"a + b is {common}, which NumPy's 'same_kind' rule does not cast to a's {target.dtype}"
+        )
     call.expect_result(a, broadcast_shape(a=target, b=other), target.dtype, name="a")
     call.backend.expect(4 * target.size, f"an addition of {target.size:,} elements")
     left, right = call.put(target), call.put(other)
     result = call.output(left, right, in_place=left)
-    return call.finish(call.map(elementwise.add(left.dtype, right.dtype, common), result, left, right))
+    return call.finish(
+        call.map(elementwise.add(left.dtype, right.dtype, common), result, left, right)
+    )

@@ -42,7 +42,9 @@ def run(call: Call, a: Any, b: Any, kernel: str, precision: str | None, out: Any
         raise ValueError(f"unknown precision {precision!r}; choose from None, 'flex32'")
     if precision and dtype != dt.FLOAT32:
         raise ValueError(f"precision='flex32' is for float32 operands, not {dtype}")
-    problem = Matmul(dtype=dtype, batch=prod(batch), m=m, k=k, n=n, flex32=bool(precision), **call.target)
+    problem = Matmul(
+        dtype=dtype, batch=prod(batch), m=m, k=k, n=n, flex32=bool(precision), **call.target
+    )
     rung = LADDER.choose(kernel, problem, call.tuning)
     settings = rung.settings(problem, call.tuning)
     call.expect_result(out, shape, dtype)
@@ -67,7 +69,9 @@ def run(call: Call, a: Any, b: Any, kernel: str, precision: str | None, out: Any
     return call.finish(result)
 
 
-def _shapes(a: Operand, b: Operand) -> tuple[tuple[int, ...], tuple[int, int, int], tuple[int, ...]]:
+def _shapes(
+    a: Operand, b: Operand
+) -> tuple[tuple[int, ...], tuple[int, int, int], tuple[int, ...]]:
     """The batch's shape, (m, k, n), and the result's shape."""
     given = f"a has shape {a.shape} and b has shape {b.shape}"
     if not a.ndim or not b.ndim:
@@ -84,7 +88,12 @@ def _shapes(a: Operand, b: Operand) -> tuple[tuple[int, ...], tuple[int, int, in
 
 
 def _stacked(
-    call: Call, view: View, shape: tuple[int, ...], padded: tuple[int, int], dtype: dt.DType, tiling: Tiling
+    call: Call,
+    view: View,
+    shape: tuple[int, ...],
+    padded: tuple[int, int],
+    dtype: dt.DType,
+    tiling: Tiling,
 ) -> View:
     """An operand as a 3-d stack of the dtype, size and alignment that the kernel needs."""
     view = view.broadcast((*view.shape[:-2], *shape[-2:]))
@@ -102,7 +111,9 @@ def _stacked(
     return call.regrouped(view.broadcast((*shape[:-2], *padded)), len(shape) - 2, 1, 1)
 
 
-def _launch(call: Call, rung: Rung, settings: dict[str, Any], problem: Matmul, a: View, b: View, c: View) -> None:
+def _launch(
+    call: Call, rung: Rung, settings: dict[str, Any], problem: Matmul, a: View, b: View, c: View
+) -> None:
     """A grid has at most 65,535 blocks along y and z, so larger problems go in halves."""
     problem = replace(problem, batch=c.shape[0], m=c.shape[1], n=c.shape[2])
     tiling = rung.plan(problem, **settings)

@@ -64,7 +64,9 @@ def accumulator_dtype(op: str, dtype: DType, accumulate: Any, kernel: str = "aut
         if choice.name == accumulate if isinstance(accumulate, str) else choice == accumulate:
             return choice
     names = ", ".join(map(str, choices))
-    raise ValueError(f"the {op} of {dtype} cannot accumulate in {accumulate!r}; choose from {names}")
+    raise ValueError(
+        f"the {op} of {dtype} cannot accumulate in {accumulate!r}; choose from {names}"
+    )
 
 
 def reduced_axes(axis: Any, ndim: int) -> tuple[int, ...]:
@@ -83,7 +85,9 @@ def run(
     x = call.operand(x, "x")
     axes = reduced_axes(axis, x.ndim)
     if op in _NEED_AN_ELEMENT and not prod(x.shape[a] for a in axes):
-        raise ValueError(f"the {op} of nothing is undefined: x has shape {x.shape}, and the reduced axes are empty")
+        raise ValueError(
+            f"the {op} of nothing is undefined: x has shape {x.shape}, and the reduced axes are empty"
+        )
     rounding = accumulator_dtype(op, x.dtype, accumulate, kernel)
     kept = [a for a in range(x.ndim) if a not in axes]
     shape = tuple(1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a in kept)
@@ -142,7 +146,9 @@ class _Rows:
             return
         # A value and its index do not fit in 64 bits together: find the value, then look for it.
         best = self._fold(x, make_reducer(self.op.removeprefix("arg"), x.dtype, x.dtype))
-        matches = call.map(elementwise.equals_or_nan(x.dtype), call.empty(x.shape, dt.BOOL), x, best)
+        matches = call.map(
+            elementwise.equals_or_nan(x.dtype), call.empty(x.shape, dt.BOOL), x, best
+        )
         self._fold(matches, make_reducer("first", dt.BOOL, dt.INT64), result)
 
     def _fold(self, x: View, reducer: Reducer, result: View | None = None) -> View:
@@ -163,7 +169,9 @@ class _Rows:
             call.choice = replace(first, launches=tuple(passes))
             is_last = step.parts == 1 and not step.adds_to_output
             out = result if is_last else call.empty((x.shape[0], step.parts), partial_dtype)
-            self._launch(step, call.aligned(x, step.width), call.zero(out) if step.adds_to_output else out)
+            self._launch(
+                step, call.aligned(x, step.width), call.zero(out) if step.adds_to_output else out
+            )
             if step.parts == 1:
                 return result if is_last else call.copy(out, result)
             x, reducer = out, reducer.for_partials()
@@ -186,4 +194,6 @@ class _Rows:
             return
         for start in range(0, x.shape[0], MAX_GRID[1]):  # blockIdx.y is the row, and has a limit
             rows, results = (view.part(0, start, start + MAX_GRID[1]) for view in (x, out))
-            self.call.backend.launch(replace(step, grid=(step.grid[0], rows.shape[0])), (rows, results))
+            self.call.backend.launch(
+                replace(step, grid=(step.grid[0], rows.shape[0])), (rows, results)
+            )

@@ -47,7 +47,9 @@ class Access:
     def write(self, buffer: Buffer, dtype: DType, value: Any) -> None:
         if buffer.space == "local" and self.aligned and type(self.address) is int:
             mask = self.group.mask
-            np.copyto(buffer.column(dtype, self.address), value, where=True if mask is None else mask)
+            np.copyto(
+                buffer.column(dtype, self.address), value, where=True if mask is None else mask
+            )
         else:
             values = self.group.gather(value) if value.ndim else value
             buffer.view(dtype, self.aligned)[self.positions] = values

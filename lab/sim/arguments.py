@@ -20,7 +20,9 @@ def type_of(value: Any, name: str) -> Type:
         if (scalar := number(value)) is not None:
             return Number(scalar.dtype)
         if isinstance(value, tuple):
-            return Tuple(tuple(type_of(part, name) for part in value), getattr(value, "_fields", ()))
+            return Tuple(
+                tuple(type_of(part, name) for part in value), getattr(value, "_fields", ())
+            )
         if isinstance(value, np.ndarray | np.void | DeviceArray):
             types.element_type(value.dtype)
             if value.dtype.hasobject:

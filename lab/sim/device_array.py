@@ -35,7 +35,9 @@ class DeviceArray:
         if strides is None:
             nbytes = np.empty(shape, dtype).nbytes
         else:
-            low, high = byte_bounds(np.lib.stride_tricks.as_strided(np.empty(1, dtype), shape, strides))
+            low, high = byte_bounds(
+                np.lib.stride_tricks.as_strided(np.empty(1, dtype), shape, strides)
+            )
             nbytes = high - low
         buffer = Buffer.fresh("global", nbytes)
         return cls(buffer, np.ndarray(shape, dtype, buffer.raw, strides=strides, order=order))
@@ -104,7 +106,9 @@ class DeviceArray:
         return self._viewing(part) if isinstance(part, np.ndarray) else part.copy()
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self._elements[_basic(index)] = np.asarray(value) if isinstance(value, DeviceArray) else value
+        self._elements[_basic(index)] = (
+            np.asarray(value) if isinstance(value, DeviceArray) else value
+        )
         if (unwritten := self._buffer.unwritten) is not None and self.size:
             size, offset = self.dtype.itemsize, self.origin("").offset
             flags = np.ndarray(self.shape, f"V{size}", unwritten.raw, offset, self.strides)

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from lab.sim.compiler.assembly import Code, CodeBlock
 
 
-
 @dataclass(slots=True)
 class Frame:
     """One active function. While it waits for a callee, `block` is the block that made the call."""

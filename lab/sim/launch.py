@@ -30,7 +30,9 @@ def dimensions(value: Any, what: str, most: Dim3) -> Dim3:
     try:
         lengths = [index(part) for part in parts]
     except TypeError:
-        raise LaunchError(f"the {what} must be an integer or a tuple of them, not {value!r}") from None
+        raise LaunchError(
+            f"the {what} must be an integer or a tuple of them, not {value!r}"
+        ) from None
     if not 1 <= len(lengths) <= 3 or min(lengths) < 1:
         raise LaunchError(f"the {what} needs one to three positive lengths, not {value!r}")
     x, y, z = [*lengths, 1, 1][:3]
@@ -74,7 +76,9 @@ class Launch:
             if (size := self.program.declared_bytes(space)) > most:
                 declared = [d for d in self.program.declarations if d.space == space]
                 site = self.program.declarations[max(declared, key=lambda d: d.nbytes)]
-                raise site.refuse(f"{space} memory of {size:,} bytes is declared; the most is {most:,}")
+                raise site.refuse(
+                    f"{space} memory of {size:,} bytes is declared; the most is {most:,}"
+                )
         if self.total_shared > (most := hardware.architecture(self.cc).shared_bytes_per_block):
             raise LaunchError(
                 f"a block asks for {self.total_shared:,} bytes of shared memory; "

@@ -133,4 +133,6 @@ class ArrayRef:
 
 
 def is_aligned(dtype: DType, *offsets: Any) -> bool:
-    return not any(np.any(offset % dtype.itemsize) for offset in offsets) if dtype.itemsize else True
+    return (
+        not any(np.any(offset % dtype.itemsize) for offset in offsets) if dtype.itemsize else True
+    )

@@ -33,6 +33,7 @@ def simulate(
     cc: Capability | str = hardware.DEFAULT_CAPABILITY,
     limit: float = DEFAULT_LIMIT,
     progress: Callable[[float], None] | None = None,
+    _tracer: Callable[[Launch], observers.Observer] | None = None,
 ) -> Report:
     """Run `kernel[grid, block, 0, shared_bytes](*args)` on the CPU, changing arrays in place.
 
@@ -42,8 +43,13 @@ def simulate(
     """
     function, options = python_function(kernel), getattr(kernel, "targetoptions", {})
     if options.get("device"):
-        raise LaunchError(f"{function.__name__} is a device function; only a kernel can be launched")
-    grid, block = dimensions(grid, "grid", hardware.MAX_GRID), dimensions(block, "block", hardware.MAX_BLOCK)
+        raise LaunchError(
+            f"{function.__name__} is a device function; only a kernel can be launched"
+        )
+    grid, block = (
+        dimensions(grid, "grid", hardware.MAX_GRID),
+        dimensions(block, "block", hardware.MAX_BLOCK),
+    )
     hardware.architecture(cc)
     if not isinstance(shared_bytes, Integral) or shared_bytes < 0:
         raise LaunchError(f"shared_bytes must be a whole number from 0 up, not {shared_bytes!r}")
@@ -51,19 +57,32 @@ def simulate(
         raise ValueError(f"limit must be a positive number, not {limit!r}")
     names = _parameter_names(function, args)
     given = tuple(arguments.type_of(*pair) for pair in zip(args, names, strict=True))
-    program = compile_kernel(kernel, given)
+    program = compile_kernel(kernel, given, traced=_tracer is not None)
 
     with np.errstate(all="ignore"):
         values = arguments.values_of(args, names)
         for position, pair in enumerate(zip(given, program.kernel.operands, strict=True)):
             if conversion := conversions.implicit(*pair):
                 values[position] = conversion.run(values[position])
-        written = arguments.buffers_in(tuple(v for v, w in zip(values, program.written, strict=True) if w))
+        written = arguments.buffers_in(
+            tuple(v for v, w in zip(values, program.written, strict=True) if w)
+        )
         budget = Budget(function.__name__, limit, prod(grid) * prod(block), progress)
         debug = bool(options.get("debug"))
-        launch = Launch(program, grid, block, int(shared_bytes), hardware.capability(cc), check, debug, budget, written)
+        launch = Launch(
+            program,
+            grid,
+            block,
+            int(shared_bytes),
+            hardware.capability(cc),
+            check,
+            debug,
+            budget,
+            written,
+        )
         launch.check_resources(options.get("launch_bounds"))
         launch.observers += observers.for_launch(launch, count)
+        launch.observers += [_tracer(launch)] if _tracer else []
         _run(launch, values)
 
     fit = hardware.occupancy(prod(block), launch.total_shared, _registers(kernel), cc)

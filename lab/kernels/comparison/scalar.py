@@ -29,5 +29,10 @@ def plan(problem: Comparison, block: int) -> Launch:
 
 
 RUNG = Rung(
-    "scalar", 1, "One element a thread, with any strides.", plan, {"block": BLOCK}, suits=lambda _: True
+    "scalar",
+    1,
+    "One element a thread, with any strides.",
+    plan,
+    {"block": BLOCK},
+    suits=lambda _: True,
 )

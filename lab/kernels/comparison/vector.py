@@ -42,7 +42,9 @@ def make_kernel(holds: Any, width: int, scalars: tuple[bool, bool]) -> Any:
 
 
 def plan(problem: Comparison, block: int, width: int) -> Launch:
-    kernel = make_kernel(make_test(problem.op, problem.dtype, problem.other), width, problem.scalars)
+    kernel = make_kernel(
+        make_test(problem.op, problem.dtype, problem.other), width, problem.scalars
+    )
     return Launch(kernel, (ceil_div(prod(problem.shape), block * width),), (block,), width=width)
 
 
@@ -55,6 +57,9 @@ RUNG = Rung(
     2,
     "Several elements a thread, in one wide load of each operand and one store.",
     plan,
-    {"block": BLOCK, "width": Parameter(VECTOR_LENGTHS, _widest, "a vector's length is a power of two")},
+    {
+        "block": BLOCK,
+        "width": Parameter(VECTOR_LENGTHS, _widest, "a vector's length is a power of two"),
+    },
     suits=lambda problem: problem.packed and not problem.simulated,
 )

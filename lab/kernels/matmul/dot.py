@@ -33,7 +33,9 @@ def make_kernel(dtype: DType) -> Any:
 
 def plan(problem: Matmul, block: int) -> Tiling:
     depth = ceil_div(problem.k, block) + block.bit_length()
-    return Tiling(make_kernel(problem.dtype), (problem.m, problem.n, problem.batch), (block,), depth=depth)
+    return Tiling(
+        make_kernel(problem.dtype), (problem.m, problem.n, problem.batch), (block,), depth=depth
+    )
 
 
 def _block_for(problem: Matmul) -> int:

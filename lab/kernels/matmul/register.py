@@ -33,8 +33,14 @@ def make_kernel(dtype: DType, tile: int) -> Any:
         for start in range(0, depth, SIDE):
             for i in unrolled(own):
                 row, column = top + i * SIDE, left + i * SIDE
-                a_tile[y + i * SIDE, x] = number(a[batch, row, start + x]) if row < m and start + x < depth else number(0)
-                b_tile[y, x + i * SIDE] = number(b[batch, start + y, column]) if start + y < depth and column < n else number(0)
+                a_tile[y + i * SIDE, x] = (
+                    number(a[batch, row, start + x]) if row < m and start + x < depth else number(0)
+                )
+                b_tile[y, x + i * SIDE] = (
+                    number(b[batch, start + y, column])
+                    if start + y < depth and column < n
+                    else number(0)
+                )
             cuda.syncthreads()  # the tiles are full before anyone reads them
             for k in unrolled(SIDE):
                 # 2 * own loads from shared memory feed own * own multiply-adds.

@@ -25,8 +25,14 @@ def make_kernel(dtype: DType, tile: int) -> Any:
         total = number(0)
         for start in range(0, depth, tile):
             # Each thread fetches one element of each tile; past the edge, a zero.
-            a_tile[y, x] = number(a[batch, row, start + x]) if row < m and start + x < depth else number(0)
-            b_tile[y, x] = number(b[batch, start + y, column]) if start + y < depth and column < n else number(0)
+            a_tile[y, x] = (
+                number(a[batch, row, start + x]) if row < m and start + x < depth else number(0)
+            )
+            b_tile[y, x] = (
+                number(b[batch, start + y, column])
+                if start + y < depth and column < n
+                else number(0)
+            )
             cuda.syncthreads()  # the tiles are full before anyone reads them
             for k in range(tile):
                 total = multiply_add(a_tile[y, k], b_tile[k, x], total)

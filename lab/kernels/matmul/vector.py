@@ -35,11 +35,16 @@ def make_kernel(dtype: DType, tile: int) -> Any:
         for start in range(0, a.shape[2], SIDE):
             for p in unrolled(patches):
                 # Past the edge, fetch the last row or columns again: those results are not stored.
-                row, column = min(top + p * PATCH + a_row, m - 1), min(left + p * PATCH + 4 * x, n - 4)
+                row, column = (
+                    min(top + p * PATCH + a_row, m - 1),
+                    min(left + p * PATCH + 4 * x, n - 4),
+                )
                 values = load_vector(a, (batch, row, start + a_k), 4)
                 for v in unrolled(4):
                     a_tile[a_k + v, p * PATCH + a_row] = number(values[v])
-                store_vector(b_tile, (y, p * PATCH + 4 * x), load_vector(b, (batch, start + y, column), 4))
+                store_vector(
+                    b_tile, (y, p * PATCH + 4 * x), load_vector(b, (batch, start + y, column), 4)
+                )
             cuda.syncthreads()  # the tiles are full before anyone reads them
             for k in unrolled(SIDE):
                 for p in unrolled(patches):
@@ -62,7 +67,9 @@ def make_kernel(dtype: DType, tile: int) -> Any:
 
 def plan(problem: Matmul, tile: int) -> Tiling:
     grid = ceil_div(problem.n, tile), ceil_div(problem.m, tile), problem.batch
-    return Tiling(make_kernel(problem.dtype, tile), grid, (SIDE, SIDE), width=4, k_step=SIDE, depth=problem.k)
+    return Tiling(
+        make_kernel(problem.dtype, tile), grid, (SIDE, SIDE), width=4, k_step=SIDE, depth=problem.k
+    )
 
 
 RUNG = Rung(

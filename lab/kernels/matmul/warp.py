@@ -26,11 +26,15 @@ def make_kernel(dtype: DType, rows: int, columns: int, depth: int) -> Any:
     registers = 8 * own * accumulator(dtype).itemsize // 4
 
     @device_function
-    def fetch(a_source: Any, b_source: Any, column: int, start: int, a_next: Any, b_next: Any) -> None:
+    def fetch(
+        a_source: Any, b_source: Any, column: int, start: int, a_next: Any, b_next: Any
+    ) -> None:
         for load in unrolled(a_loads):
             store_vector(a_next, (load, 0), load_vector(a_source, start + 8 * load, 4))
         for load in unrolled(b_loads):
-            store_vector(b_next, (load, 0), load_vector(b_source, (start + b_step * load, column), 4))
+            store_vector(
+                b_next, (load, 0), load_vector(b_source, (start + b_step * load, column), 4)
+            )
 
     @cuda.jit(launch_bounds=(threads, 512 // threads if registers <= 64 else 1))
     def warp(a: Any, b: Any, c: Any) -> None:
@@ -103,7 +107,9 @@ RUNG = Rung(
     "Each warp has a compact tile, and the next tiles load into a second buffer meanwhile.",
     plan,
     {
-        "tile": Parameter(tuple(TILES), lambda p: fullest_tile(p, TILES), "a tile must fit a block's registers"),
+        "tile": Parameter(
+            tuple(TILES), lambda p: fullest_tile(p, TILES), "a tile must fit a block's registers"
+        ),
         "depth": Parameter((8, 16), 16, "two stages of this many steps must fit in shared memory"),
     },
     suits=lambda p: not p.simulated and min(p.m, p.n) >= 48 and p.batch * p.m * p.n >= 1 << 17,

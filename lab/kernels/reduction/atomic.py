@@ -26,7 +26,9 @@ def make_kernel(reducer: Reducer, width: int) -> Any:
 def plan(problem: Reduction, block: int, width: int) -> Pass:
     first = vector.plan(problem, block, width)
     kernel = make_kernel(problem.reducer, width)
-    return replace(first, kernel=kernel, depth=first.depth + first.parts, parts=1, adds_to_output=True)
+    return replace(
+        first, kernel=kernel, depth=first.depth + first.parts, parts=1, adds_to_output=True
+    )
 
 
 def _objection(problem: Reduction) -> str | None:

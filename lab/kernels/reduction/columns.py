@@ -37,7 +37,9 @@ def make_kernel(reducer: Reducer) -> Any:
 def plan(problem: Reduction, block: int) -> Pass:
     parts = max(1, min(problem.n // (8 * LOADS), THREADS // problem.rows))
     grid = (ceil_div(problem.rows * parts, block),)
-    return Pass(make_kernel(problem.reducer), grid, (block,), depth=ceil_div(problem.n, parts), parts=parts)
+    return Pass(
+        make_kernel(problem.reducer), grid, (block,), depth=ceil_div(problem.n, parts), parts=parts
+    )
 
 
 RUNG = Rung(

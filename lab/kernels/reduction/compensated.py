@@ -42,7 +42,9 @@ def plan(problem: Reduction, block: int) -> Pass:
 
 
 def _objection(problem: Reduction) -> str | None:
-    return only_sums(problem) or (None if problem.reducer.accumulate in dt.FLOATS else "is for floats")
+    return only_sums(problem) or (
+        None if problem.reducer.accumulate in dt.FLOATS else "is for floats"
+    )
 
 
 RUNG = Rung(

@@ -9,7 +9,12 @@ from lab.kernels.rung import BLOCK, Rung
 
 @cache
 def make_kernel(reducer: Reducer, block: int) -> Any:
-    number, identity, term, combine = reducer.number, reducer.identity, reducer.term, reducer.combine
+    number, identity, term, combine = (
+        reducer.number,
+        reducer.identity,
+        reducer.term,
+        reducer.combine,
+    )
 
     @cuda.jit
     def first_add(x: Any, out: Any) -> None:
@@ -36,4 +41,10 @@ def plan(problem: Reduction, block: int) -> Pass:
     return block_pass(make_kernel(problem.reducer, block), problem, block, elements_a_thread=2)
 
 
-RUNG = Rung("first_add", 4, "Each thread adds two elements as it loads them, so half the blocks do the job.", plan, {"block": BLOCK})
+RUNG = Rung(
+    "first_add",
+    4,
+    "Each thread adds two elements as it loads them, so half the blocks do the job.",
+    plan,
+    {"block": BLOCK},
+)

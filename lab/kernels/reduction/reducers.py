@@ -50,7 +50,11 @@ def make_reducer(op: str, source: DType, accumulate: DType) -> Reducer:
 
 def _arithmetic(op: str, source: DType, accumulate: DType) -> tuple[Any, Any, Any]:
     held = accumulator(accumulate)
-    number, convert, rounded = held.type, make_rounding(source, accumulate), make_rounding(held, accumulate)
+    number, convert, rounded = (
+        held.type,
+        make_rounding(source, accumulate),
+        make_rounding(held, accumulate),
+    )
     term = device_function(lambda value, index: number(convert(value)))
     # A half-precision step done in float32 and then rounded is exactly the half-precision step.
     if op == "sum":
@@ -61,11 +65,17 @@ def _arithmetic(op: str, source: DType, accumulate: DType) -> tuple[Any, Any, An
 def _extreme(op: str, source: DType) -> tuple[Any, Any, Any]:
     held = dt.register_type(source)
     number = held.type
-    lowest, highest = (-np.inf, np.inf) if held.kind == "f" else (np.iinfo(held).min, np.iinfo(held).max)
+    lowest, highest = (
+        (-np.inf, np.inf) if held.kind == "f" else (np.iinfo(held).min, np.iinfo(held).max)
+    )
     term = device_function(lambda value, index: number(value))
     # `a != a` makes NaN win, as in NumPy.
     if op == "max":
-        return number(lowest), term, device_function(lambda a, b: cuda.selp((a > b) | (a != a), a, b))
+        return (
+            number(lowest),
+            term,
+            device_function(lambda a, b: cuda.selp((a > b) | (a != a), a, b)),
+        )
     return number(highest), term, device_function(lambda a, b: cuda.selp((a < b) | (a != a), a, b))
 
 
@@ -78,7 +88,9 @@ def _logical(op: str, source: DType) -> tuple[Any, Any, Any]:
 
 
 def _first_true() -> tuple[Any, Any, Any]:
-    term = device_function(lambda flag, index: cuda.selp(flag, np.int64(index), np.int64(_INT64_MAX)))
+    term = device_function(
+        lambda flag, index: cuda.selp(flag, np.int64(index), np.int64(_INT64_MAX))
+    )
     return np.int64(_INT64_MAX), term, device_function(lambda a, b: min(a, b))
 
 
@@ -98,7 +110,9 @@ def _position_of_extreme(op: str, source: DType) -> tuple[Any, Any, Any]:
         shift = np.int32(-(2**31) if source == dt.UINT32 else 0) ^ flip
         key = device_function(lambda value: np.int32(np.int32(value) ^ shift))
     # The index is stored inverted, so that the first of equal values wins.
-    term = device_function(lambda value, index: key(value) << 32 | (index ^ INDEX_MASK) & INDEX_MASK)
+    term = device_function(
+        lambda value, index: key(value) << 32 | (index ^ INDEX_MASK) & INDEX_MASK
+    )
     return np.int64(_INT64_MIN), term, device_function(lambda a, b: max(a, b))
 
 

@@ -20,7 +20,9 @@ def make_block_total(reducer: Reducer) -> Any:
     @device_function
     def warp_total(value: Any) -> Any:
         for level in unrolled(5):
-            value = combine(value, number(cuda.shfl_down_sync(ALL_LANES, signed(value), 16 >> level)))
+            value = combine(
+                value, number(cuda.shfl_down_sync(ALL_LANES, signed(value), 16 >> level))
+            )
         return value
 
     @device_function

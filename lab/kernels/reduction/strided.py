@@ -9,7 +9,12 @@ from lab.kernels.rung import BLOCK, Rung
 
 @cache
 def make_kernel(reducer: Reducer, block: int) -> Any:
-    number, identity, term, combine = reducer.number, reducer.identity, reducer.term, reducer.combine
+    number, identity, term, combine = (
+        reducer.number,
+        reducer.identity,
+        reducer.term,
+        reducer.combine,
+    )
 
     @cuda.jit
     def strided(x: Any, out: Any) -> None:
@@ -34,4 +39,10 @@ def plan(problem: Reduction, block: int) -> Pass:
     return block_pass(make_kernel(problem.reducer, block), problem, block)
 
 
-RUNG = Rung("strided", 2, "The working threads are neighbours, so warps stay whole, but their elements share banks.", plan, {"block": BLOCK})
+RUNG = Rung(
+    "strided",
+    2,
+    "The working threads are neighbours, so warps stay whole, but their elements share banks.",
+    plan,
+    {"block": BLOCK},
+)

@@ -30,4 +30,6 @@ def plan(problem: Reduction, block: int) -> Pass:
     return one_thread_a_row(make_kernel(problem.reducer), problem, block, depth=problem.n)
 
 
-RUNG = Rung("thread", -3, "One thread takes a whole row, from left to right.", plan, {"block": BLOCK})
+RUNG = Rung(
+    "thread", -3, "One thread takes a whole row, from left to right.", plan, {"block": BLOCK}
+)

@@ -9,7 +9,12 @@ from lab.kernels.rung import BLOCK, Rung
 
 @cache
 def make_kernel(reducer: Reducer, block: int) -> Any:
-    number, identity, term, combine = reducer.number, reducer.identity, reducer.term, reducer.combine
+    number, identity, term, combine = (
+        reducer.number,
+        reducer.identity,
+        reducer.term,
+        reducer.combine,
+    )
 
     @cuda.jit
     def tree(x: Any, out: Any) -> None:
@@ -33,4 +38,10 @@ def plan(problem: Reduction, block: int) -> Pass:
     return block_pass(make_kernel(problem.reducer, block), problem, block)
 
 
-RUNG = Rung("tree", 3, "Sequential addressing: the tree folds in half, free of divergence and bank conflicts.", plan, {"block": BLOCK})
+RUNG = Rung(
+    "tree",
+    3,
+    "Sequential addressing: the tree folds in half, free of divergence and bank conflicts.",
+    plan,
+    {"block": BLOCK},
+)

@@ -13,7 +13,7 @@ from lab.kernels.rung import BLOCK, Parameter, Rung
 
 LOADS = 4  # in flight for each thread
 # Enough to fill any GPU. It is fixed so that the order of a sum is the same on all of them.
-THREADS = 1 << 20
+THREADS = 1 << 22
 
 
 @cache
@@ -65,7 +65,9 @@ def plan(problem: Reduction, block: int, width: int) -> Pass:
     parts = max(1, min(wanted, THREADS // (block * problem.rows)))
     depth = ceil_div(problem.n, parts * block * width) + width + block.bit_length()
     grid = parts, problem.rows
-    return Pass(make_kernel(problem.reducer, width), grid, (block,), width=width, depth=depth, parts=parts)
+    return Pass(
+        make_kernel(problem.reducer, width), grid, (block,), width=width, depth=depth, parts=parts
+    )
 
 
 def _widest(problem: Reduction) -> int:

@@ -28,14 +28,18 @@ def operations_in(blocks: list[ir.Block]) -> Iterator[tuple[Operation, Site]]:
             yield instruction.callee, instruction.site
 
 
-def describe_loops(blocks: list[ir.Block]) -> None:
-    """Mark the loops in which a thread might be waiting for another."""
+def loop_bodies(blocks: list[ir.Block]) -> Iterator[tuple[ir.Loop, list[ir.Block]]]:
     for last, block in enumerate(blocks):
         if isinstance(end := block.terminator, ir.Jump) and end.repeats:
-            body = blocks[blocks.index(end.edge.target) : last + 1]
-            inside = [operation for operation, _ in operations_in(body)]
-            end.repeats.polls = any(operation.polls for operation in inside)
-            end.repeats.reads_memory = any(operation.role == "load" for operation in inside)
+            yield end.repeats, blocks[blocks.index(end.edge.target) : last + 1]
+
+
+def describe_loops(blocks: list[ir.Block]) -> None:
+    """Mark the loops in which a thread might be waiting for another."""
+    for loop, body in loop_bodies(blocks):
+        inside = [operation for operation, _ in operations_in(body)]
+        loop.polls = any(operation.polls for operation in inside)
+        loop.reads_memory = any(operation.role == "load" for operation in inside)
 
 
 def may_write(function: Function, parameter: str, callers: tuple[object, ...] = ()) -> bool:

@@ -57,7 +57,10 @@ def assemble(parameters: list[str], blocks: list[ir.Block]) -> Code:
     lasting = set().union(*live.values(), *(b.read_at_end() | {*b.parameters} for b in blocks))
     for block in blocks:
         if isinstance(block.terminator, ir.Suspend):
-            lasting |= {block.terminator.instruction.target, *block.terminator.instruction.arguments}
+            lasting |= {
+                block.terminator.instruction.target,
+                *block.terminator.instruction.arguments,
+            }
     for name in sorted(lasting - slots.keys()):
         allocate(name)
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from lab.sim.compiler import ir
 from lab.sim.compiler.expressions import OPERATORS, Expressions, unsupported
-from lab.sim.library import iteration, tuples
+from lab.sim.library import iteration, tracing, tuples
 from lab.sim.source import Source
 
 _RESULT = "$result"
 
 
-def translate(source: Source, is_kernel: bool) -> list[ir.Block]:
-    return _Statements(source, is_kernel).function()
+def translate(source: Source, is_kernel: bool, traced: bool) -> list[ir.Block]:
+    return _Statements(source, is_kernel, traced).function()
 
 
 @dataclass
@@ -24,8 +24,9 @@ class _LoopTargets:
 
 
 class _Statements(Expressions):
-    def __init__(self, source: Source, is_kernel: bool) -> None:
+    def __init__(self, source: Source, is_kernel: bool, traced: bool) -> None:
         super().__init__(source)
+        self._traced = traced
         self._is_kernel = is_kernel
         self._exit = ir.Block()
         self._targets: list[_LoopTargets] = []
@@ -45,6 +46,8 @@ class _Statements(Expressions):
 
     def _body(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
+            if self._traced:
+                self.emit(statement, tracing.statement)
             self._statement(statement)
 
     def _statement(self, node: ast.stmt) -> None:
@@ -101,6 +104,8 @@ class _Statements(Expressions):
                 if variable not in self.source.function.__code__.co_varnames:
                     raise self.refuse(target, f"a kernel cannot change the outer name `{variable}`")
                 self.assign(target, variable, value)
+                if self._traced:
+                    self.emit(target, tracing.assigned, value, name=variable)
             case ast.Tuple(parts) | ast.List(parts):
                 items = self.emit(target, tuples.unpack, value, self.constant(target, len(parts)))
                 for position, part in enumerate(parts):

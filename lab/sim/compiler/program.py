@@ -44,14 +44,14 @@ def python_function(kernel: Any) -> FunctionType:
     return function
 
 
-def compile_kernel(kernel: Any, arguments: tuple[Type, ...]) -> Program:
+def compile_kernel(kernel: Any, arguments: tuple[Type, ...], traced: bool = False) -> Program:
     """Like Numba, this freezes the values of globals when it first sees these argument types."""
     function = python_function(kernel)
     cache = _cache(kernel)
-    key = (function.__code__, "kernel", arguments)
+    key = (function.__code__, "kernel", arguments, traced)
     if key not in cache:
         try:
-            cache[key] = _describe(_Compiler().compile(kernel, arguments, is_kernel=True))
+            cache[key] = _describe(_Compiler(traced).compile(kernel, arguments, is_kernel=True))
         except RecursionError:
             raise CompileError(f"{function.__name__} is nested too deeply to compile") from None
     program: Program = cache[key]
@@ -82,6 +82,7 @@ def _describe(kernel: Function) -> Program:
 
 @dataclass
 class _Compiler:
+    traced: bool
     in_progress: dict[Any, tuple[Function, Inference]] = field(default_factory=dict)
 
     def specialize(self, callee: Any, arguments: tuple[Type, ...]) -> Function:
@@ -93,7 +94,10 @@ class _Compiler:
             return function
         if len(self.in_progress) > _DEEPEST_CALL:
             raise Refusal("a recursive call must keep the types of its arguments")
-        cache, key = _cache(callee), (python_function(callee).__code__, "device", arguments)
+        cache, key = (
+            _cache(callee),
+            (python_function(callee).__code__, "device", arguments, self.traced),
+        )
         if key not in cache:
             cache[key] = self.compile(callee, arguments, is_kernel=False)
         compiled: Function = cache[key]
@@ -108,7 +112,7 @@ class _Compiler:
         except Refusal as reason:
             raise site.refuse(reason) from None
         function = Function(site, dict(zip(names, parameters, strict=True)), declared_result)
-        blocks = ssa.rename(frontend.translate(source, is_kernel), names)
+        blocks = ssa.rename(frontend.translate(source, is_kernel, self.traced), names)
         inference = Inference(blocks, function.parameters, self.specialize)
         self.in_progress[callee, arguments] = function, inference
         try:

@@ -1,5 +1,6 @@
 """Tidies typed blocks, so that the executor has less to do. Memory accesses are never touched."""
 
+import operator
 from collections import Counter
 
 import numpy as np
@@ -49,7 +50,7 @@ def share_repeats(blocks: list[ir.Block]) -> None:
             operation = instruction.callee
             arguments = [aliases.get(name, name) for name in instruction.arguments]
             if operation.is_pure and arguments:
-                ordered = sorted(arguments) if operation.role == "multiply" else arguments
+                ordered = sorted(arguments) if operation.run is operator.mul else arguments
                 key = (operation.run, operation.result, *ordered)
                 aliases[instruction.target] = seen.setdefault(key, instruction.target)
     _substitute(blocks, aliases)

@@ -15,6 +15,7 @@ from lab.sim.library import (  # noqa: F401
     mathematics,
     operators,
     spaces,
+    tensor,
     threads,
     tuples,
     ufuncs,

@@ -1,5 +1,6 @@
 """Division, powers and complex arithmetic, rounded step by step as compiled Numba rounds them."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,16 @@ from lab.sim.library.conversions import truncate
 from lab.sim.library.fused import fused_multiply_add
 
 
-def _remainder(x: Any, y: Any) -> Any:
-    return np.fmod(x, y)
+def floor_divide(x: Any, y: Any) -> Any:
+    if x.dtype.kind == "u" or (not y.ndim and y != -1):
+        return x // y
+    return np.where((y == -1) & (x == -(2**63)), 0, x // y)[()]  # Numba skips the one overflow
 
 
 def float_divmod(x: Any, y: Any) -> tuple[Any, Any]:
     one = x.dtype.type(1)
-    rest = _remainder(x, y)
+    # Unlike math.fmod, `%` is not exact on a GPU once the quotient is large.
+    rest = fused_multiply_add(x.dtype)(-np.trunc(x / y), y, x)
     quotient = (x - rest) / y
     crosses = (rest != 0) & ((y < 0) != (rest < 0))
     quotient = np.where(crosses, quotient - one, quotient)
@@ -24,6 +28,18 @@ def float_divmod(x: Any, y: Any) -> tuple[Any, Any]:
     floor = np.where(quotient - floor > 0.5, floor + one, floor)
     floor = np.where((quotient < 0) | (quotient > 0), floor, quotient * quotient * x / y)
     return np.where(y == 0, x / y, floor)[()], modulus[()]
+
+
+def last_factors(base: Any, exponent: Any) -> tuple[Any, Any]:
+    """The two numbers that `integer_power` multiplies last, for a constant exponent from 2 up."""
+    top = 1 << int(exponent).bit_length() - 1
+    if exponent == top:
+        return (small_power(base, top // 2),) * 2
+    return small_power(base, exponent - top), small_power(base, top)
+
+
+def small_power(base: Any, exponent: Any) -> Any:
+    return base if exponent == 1 else operator.mul(*last_factors(base, exponent))
 
 
 def integer_power(base: Any, exponent: Any) -> Any:
@@ -39,7 +55,9 @@ def integer_power(base: Any, exponent: Any) -> Any:
         remaining, square = remaining >> 1, square * square
     if huge.any():
         rough = np.power(base.astype(float), exponent.astype(float))
-        result = np.where(huge, rough.astype(dtype) if dtype.kind == "f" else truncate(rough, dtype), result)[()]
+        result = np.where(
+            huge, rough.astype(dtype) if dtype.kind == "f" else truncate(rough, dtype), result
+        )[()]
     if not negative.any():
         return result
     if dtype.kind == "f":

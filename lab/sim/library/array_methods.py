@@ -14,8 +14,8 @@ from lab.sim.group import Group, select
 from lab.sim.library import conversions, indexing
 from lab.sim.library.registry import Operation, literal_integer, method, mismatch
 from lab.sim.memory import ArrayRef, is_aligned
-from lab.views import dense_strides
 from lab.sim.types import Array, Number, Tuple, Type
+from lab.views import dense_strides
 
 
 def transposed(ref: ArrayRef, axes: Any = None) -> ArrayRef:

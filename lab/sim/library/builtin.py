@@ -62,14 +62,18 @@ def _round_to_digits(x: Any, digits: Any) -> Any:
     further = 10.0 ** np.maximum(digits - 22, 0).astype(float)
     down = 10.0 ** np.maximum(-digits, 0).astype(float)
     scaled = wide * further * up / down
-    return np.where(np.isfinite(scaled), np.rint(scaled) / up / further * down, wide).astype(x.dtype)[()]
+    return np.where(np.isfinite(scaled), np.rint(scaled) / up / further * down, wide).astype(
+        x.dtype
+    )[()]
 
 
 @rule(round)
 def to_nearest(number: Type, ndigits: Type | None = None) -> Operation:
     if ndigits is None:
         _, operands = overload("round", alike(_REALS, 1), [number])
-        return Operation(INT64, lambda x: conversions.truncate(np.rint(x).astype(float), dt.INT64), operands)
+        return Operation(
+            INT64, lambda x: conversions.truncate(np.rint(x).astype(float), dt.INT64), operands
+        )
     result, operands = overload("round", [(t, t, dt.INT64) for t in _REALS], [number, ndigits])
     return Operation(result, _round_to_digits, operands)
 

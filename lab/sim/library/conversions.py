@@ -25,6 +25,9 @@ def converter(source: DType, target: DType) -> Callable[[Any], Any]:
         return lambda value: value != source.type(0)
     if source in dt.COMPLEXES and target not in dt.COMPLEXES:
         raise Refusal(f"{source} cannot be converted to {target}; take .real or abs()")
+    if source == dt.FLOAT16 and target in dt.INTEGERS:
+        # Numba converts float16 to the nearest integer, and every other float toward zero.
+        return lambda value: _saturate(np.rint(value), target)
     if source in dt.FLOATS and target in dt.INTEGERS:
         return lambda value: truncate(value, target)
     if target == dt.BFLOAT16:
@@ -35,20 +38,21 @@ def converter(source: DType, target: DType) -> Callable[[Any], Any]:
 
 
 def truncate(value: Any, target: DType) -> Any:
-    """Round toward zero, saturating at the ends of the register that holds the result."""
-    register = target
-    if target.itemsize == 1:
-        register = np.dtype(f"{target.kind}2")
-    limits = np.iinfo(register)
-    wide = value.astype(dt.FLOAT64)
+    """Round toward zero. A byte is converted in a 16-bit register, and then wraps."""
+    register = np.dtype(f"{target.kind}2") if target.itemsize == 1 else target
+    return _saturate(value, register).astype(target)
+
+
+def _saturate(value: Any, target: DType) -> Any:
+    limits, wide = np.iinfo(target), value.astype(dt.FLOAT64)
     if (abs(wide) < limits.max).all() and (limits.min or (wide >= 0).all()):
-        return wide.astype(register).astype(target)
+        return wide.astype(target)
     # NaN becomes zero, except that with a 64-bit operand or result it sets the top bit alone.
     top_bit = limits.min or limits.max // 2 + 1
-    for_nan = top_bit if 8 in (value.dtype.itemsize, register.itemsize) else 0
-    ends = [register.type(end) for end in (for_nan, limits.max, limits.min)]
+    for_nan = top_bit if 8 in (value.dtype.itemsize, target.itemsize) else 0
+    ends = [target.type(end) for end in (for_nan, limits.max, limits.min)]
     cases = [np.isnan(wide), wide >= limits.max, wide <= limits.min]
-    return np.select(cases, ends, wide.astype(register)).astype(target)[()]
+    return np.select(cases, ends, wide.astype(target))[()]
 
 
 def implicit(source: Type, target: Type) -> Operation | None:

@@ -57,7 +57,12 @@ def _register_bfloat16() -> None:
     add("hmax_nan", (half,) * 3, np.maximum)
     add("hmin_nan", (half,) * 3, np.minimum)
     add("hisnan", (dt.BOOL, half), np.isnan)
-    for name in ("float2bfloat16", "float2bfloat16_rn", "float32_to_bfloat16", "float32_to_bfloat16_rn"):
+    for name in (
+        "float2bfloat16",
+        "float2bfloat16_rn",
+        "float32_to_bfloat16",
+        "float32_to_bfloat16_rn",
+    ):
         add(name, (half, dt.FLOAT32), conversions.converter(dt.FLOAT32, half))
     for name in ("double2bfloat16", "float64_to_bfloat16"):
         add(name, (half, dt.FLOAT64), conversions.converter(dt.FLOAT64, half))

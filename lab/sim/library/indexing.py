@@ -15,20 +15,24 @@ from lab.sim.group import Group
 from lab.sim.library import conversions, tuples
 from lab.sim.library.registry import Operation, mismatch, rule
 from lab.sim.memory import ArrayRef, Overrun, is_aligned
-from lab.views import dense_strides
 from lab.sim.types import NONE, Array, Compound, Number, Record, Static, Tuple, Type
+from lab.views import dense_strides
 
 
 @rule(slice)
 def make_slice(*bounds: Type) -> Operation:
     if not 1 <= len(bounds) <= 3 or not all(b == NONE or types.is_integer(b) for b in bounds):
         raise Refusal(f"the bounds of a slice must be integers, not {Tuple(bounds)}")
-    operands = tuple(b if b == NONE else Number(dt.INT64, getattr(b, "literal", None)) for b in bounds)
+    operands = tuple(
+        b if b == NONE else Number(dt.INT64, getattr(b, "literal", None)) for b in bounds
+    )
 
     def complete(parts: tuple[Any, ...], missing: Any) -> tuple[Any, ...]:
         return (missing, *parts, missing) if len(parts) == 1 else (*parts, missing)[:3]
 
-    return Operation(Compound(slice, complete(operands, NONE)), lambda *v: complete(v, None), operands)
+    return Operation(
+        Compound(slice, complete(operands, NONE)), lambda *v: complete(v, None), operands
+    )
 
 
 class Subscript:
@@ -123,7 +127,9 @@ def elements(group: Group, shape: tuple[Any, ...]) -> Iterator[tuple[Group, tupl
 def element(ref: ArrayRef, index: tuple[int, ...]) -> ArrayRef:
     """One element of a view, broadcasting as NumPy does."""
     offset, overrun = ref.offset, ref.overrun
-    for position, extent, stride in zip(index[::-1], ref.shape[::-1], ref.strides[::-1], strict=False):
+    for position, extent, stride in zip(
+        index[::-1], ref.shape[::-1], ref.strides[::-1], strict=False
+    ):
         offset = offset + position * stride * (extent != 1)
         if overrun is None and np.any(outside := np.asarray((extent != 1) & (position >= extent))):
             overrun = Overrun(outside, 0, position, extent, index)
@@ -148,7 +154,10 @@ def write(group: Group, ref: ArrayRef, value: Any) -> None:
 def field(ref: ArrayRef, name: str) -> ArrayRef:
     assert ref.dtype.fields is not None
     dtype, offset = ref.dtype.fields[name][:2]
-    shape, strides = ref.shape + dtype.shape, ref.strides + dense_strides(dtype.shape, dtype.base.itemsize)
+    shape, strides = (
+        ref.shape + dtype.shape,
+        ref.strides + dense_strides(dtype.shape, dtype.base.itemsize),
+    )
     offset = ref.offset + offset
     aligned = is_aligned(dtype.base, offset, *strides)
     return ArrayRef(ref.origin, dtype.base, offset, shape, strides, aligned, ref.overrun)

@@ -35,7 +35,9 @@ class Span:
         if not isinstance(array, Array) or array.dtype.names or not array.ndim:
             raise Refusal(f"{name} needs an array of numbers, not {array}")
         if count not in VECTOR_LENGTHS:
-            raise Refusal(f"{name} moves {', '.join(map(str, VECTOR_LENGTHS))} elements, not {count}")
+            raise Refusal(
+                f"{name} moves {', '.join(map(str, VECTOR_LENGTHS))} elements, not {count}"
+            )
         self.name, self.array, self.count = name, array, count
         self.subscript = indexing.Subscript(array, index)
         if self.subscript.ndim:
@@ -43,7 +45,9 @@ class Span:
         self.each = min(count, VECTOR_BYTES // array.dtype.itemsize)
         self.packed = np.dtype(f"V{self.each * array.dtype.itemsize}")
 
-    def locate(self, group: Group, ref: ArrayRef, index: Any) -> tuple[ArrayRef, list[Any], Overrun | None]:
+    def locate(
+        self, group: Group, ref: ArrayRef, index: Any
+    ) -> tuple[ArrayRef, list[Any], Overrun | None]:
         """The array as it is accessed, the address of each piece, and the lanes out of bounds."""
         size = self.packed.itemsize
         if self.count > 1 and np.any(ref.strides[-1] != ref.dtype.itemsize):

@@ -120,7 +120,9 @@ def _item_of_each(numbered: bool, parts: tuple[Type, ...]) -> Operation:
 
     def run(group: Group, values: tuple[Any, ...], round_: Any) -> tuple[Any, ...]:
         items = tuple(
-            operation.run(group, value, round_) if operation.needs_group else operation.run(value, round_)
+            operation.run(group, value, round_)
+            if operation.needs_group
+            else operation.run(value, round_)
             for operation, value in zip(inner, values, strict=False)
         )
         return (values[1] + round_, *items) if numbered else items

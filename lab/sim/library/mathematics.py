@@ -59,8 +59,14 @@ def _scaled(factor: float) -> Callable[[Any], Any]:
 
 _TRANSCENDENTAL = {
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    **{name: getattr(np, name) for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p")},
+    **{
+        f"a{name}": getattr(np, f"arc{name}")
+        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+    },
+    **{
+        name: getattr(np, name)
+        for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p")
+    },
     **{name: _special(which) for which, name in enumerate(("erf", "erfc", "gamma", "lgamma"))},
     "cbrt": np.cbrt,
     "exp10": lambda x: 10.0**x,
@@ -149,7 +155,9 @@ def _register_cmath() -> None:
     @rule(cmath.polar)
     def polar(z: Type) -> Operation:
         part, operands = overload("cmath.polar", parts, [z])
-        return Operation(Tuple((part, part)), lambda z: (abs(z), np.arctan2(z.imag, z.real)), operands)
+        return Operation(
+            Tuple((part, part)), lambda z: (abs(z), np.arctan2(z.imag, z.real)), operands
+        )
 
 
 def _register_libdevice() -> None:
@@ -177,7 +185,9 @@ def _register_libdevice() -> None:
         integer = "int" if name == "float" else "longlong"
         add(f"{name}_as_{integer}", (whole, real), lambda x, to=whole: x.view(to))
         add(f"{integer}_as_{name}", (real, whole), lambda x, to=real: x.view(to))
-        add(f"{name}2int_rn", (dt.INT32, real), lambda x: conversions.truncate(np.rint(x), dt.INT32))
+        add(
+            f"{name}2int_rn", (dt.INT32, real), lambda x: conversions.truncate(np.rint(x), dt.INT32)
+        )
 
 
 _register_math()

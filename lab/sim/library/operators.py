@@ -101,7 +101,7 @@ def _floored(symbol: str, on_integers: Any, part: int) -> Callable[[Type, Type],
     return resolve
 
 
-rule(operator.floordiv)(_floored("//", operator.floordiv, 0))
+rule(operator.floordiv)(_floored("//", arithmetic.floor_divide, 0))
 rule(operator.mod)(_floored("%", operator.mod, 1))
 
 
@@ -121,14 +121,13 @@ def power(a: Type, b: Type) -> Operation:
         return Operation(result, np.power, (result, result), flops=6)
     if exponent.dtype in _REALS:
         return Operation(result, in_float64(np.power), (result, result), flops=1)
-    if isinstance(b, Number) and b.literal == 2:
-        role = "square" if is_float else ""
-        return Operation(result, _square, (result, exponent), role, flops=is_float)
-    return Operation(result, arithmetic.integer_power, (result, exponent), flops=is_float)
-
-
-def _square(base: Any, exponent: Any) -> Any:
-    return base * base
+    operation = Operation(result, arithmetic.integer_power, (result, exponent), flops=is_float)
+    if isinstance(b, Number) and b.literal is not None and 2 <= b.literal <= 64:
+        role = "multiply" if is_float else ""
+        return replace(
+            operation, run=arithmetic.small_power, role=role, factors=arithmetic.last_factors
+        )
+    return operation
 
 
 def _integer_operator(symbol: str, function: Any, signatures: Any) -> None:

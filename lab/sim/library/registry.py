@@ -36,6 +36,7 @@ class Operation:
     scope: Scope | None = None
     writes: int | None = None  # the argument that it writes through
     polls: bool = False  # a loop around it may be waiting for another thread
+    factors: Callable[..., Any] | None = None  # of a power: the two sides of its last product
     declares: Declaration | None = None
 
     @property

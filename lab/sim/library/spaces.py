@@ -51,11 +51,15 @@ def local_array(shape: Type, dtype: Type, alignment: Type = types.NONE) -> Opera
 @rule("cuda.const.array_like")
 def constant_array(ndarray: Type) -> Operation:
     if not (isinstance(ndarray, Array) and ndarray.readonly):
-        raise mismatch("cuda.const.array_like, which copies an array from outside the kernel,", ndarray)
+        raise mismatch(
+            "cuda.const.array_like, which copies an array from outside the kernel,", ndarray
+        )
 
     def run(group: Group, ref: ArrayRef) -> ArrayRef:
         if (size := ref.origin.buffer.size) > hardware.MAX_CONSTANT:
-            raise group.site.refuse(f"{size:,} bytes do not fit in the {hardware.MAX_CONSTANT:,} of constant memory")
+            raise group.site.refuse(
+                f"{size:,} bytes do not fit in the {hardware.MAX_CONSTANT:,} of constant memory"
+            )
         return ref
 
     return Operation(ndarray, run, needs_group=True)

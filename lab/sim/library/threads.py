@@ -20,7 +20,9 @@ _DIM3 = Tuple((INT32,) * 3, ("x", "y", "z"))
 
 def _register(name: str, result: Type, read: Callable[[Wave], Any]) -> None:
     registry.declare_name(name)
-    registry.REGISTERS[name] = Operation(result, lambda group, *_: read(group.wave), needs_group=True)
+    registry.REGISTERS[name] = Operation(
+        result, lambda group, *_: read(group.wave), needs_group=True
+    )
 
 
 def lane_of(wave: Wave) -> Any:

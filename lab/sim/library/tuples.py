@@ -54,7 +54,9 @@ def item(items: Tuple, index: Type) -> Operation:
             return _item_at_run_time(items)
         case Compound(kind, bounds) if kind is slice:
             what = "the bound of a tuple slice"
-            part = slice(*(None if b == types.NONE else registry.literal_integer(b, what) for b in bounds))
+            part = slice(
+                *(None if b == types.NONE else registry.literal_integer(b, what) for b in bounds)
+            )
             return Operation(Tuple(items.items[part]), lambda values, _: values[part])
     raise mismatch("a tuple index", index)
 
@@ -80,8 +82,12 @@ def _item_at_run_time(items: Tuple) -> Operation:
 
 def applied(operation: Operation, *given: Type) -> Callable[..., Any]:
     """An operation's `run`, for values that have not been converted to its operand types."""
-    casts = [conversions.implicit(*pair) for pair in zip(given, operation.operands or given, strict=True)]
-    return lambda *values: operation.run(*(c.run(v) if c else v for c, v in zip(casts, values, strict=True)))
+    casts = [
+        conversions.implicit(*pair) for pair in zip(given, operation.operands or given, strict=True)
+    ]
+    return lambda *values: operation.run(
+        *(c.run(v) if c else v for c, v in zip(casts, values, strict=True))
+    )
 
 
 def _equality() -> Rule:

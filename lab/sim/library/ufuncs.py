@@ -25,7 +25,9 @@ def _on_numbers(ufunc: np.ufunc, arguments: tuple[Type, ...]) -> Operation:
                 break  # NumPy would raise for a negative exponent in any lane
             rounds = result == dt.FLOAT32 == wanted[0] and ufunc is not np.nextafter
             run = in_float64(ufunc) if rounds else ufunc
-            return Operation(Number(result), run, tuple(map(Number, wanted)), flops=result.kind == "f")
+            return Operation(
+                Number(result), run, tuple(map(Number, wanted)), flops=result.kind == "f"
+            )
     raise mismatch(f"np.{ufunc.__name__}", *arguments)
 
 
@@ -38,11 +40,17 @@ def _into_array(ufunc: np.ufunc, inputs: tuple[Type, ...], out: Array) -> Operat
 
     def run(group: Group, *values: Any) -> Any:
         for part, index in indexing.elements(group, values[-1].shape):
-            result = compute(*(
-                indexing.read(part, indexing.element(value, index)) if isinstance(type_, Array) else value
-                for type_, value in zip(inputs, values, strict=False)
-            ))
-            indexing.write(part, indexing.element(values[-1], index), cast.run(result) if cast else result)
+            result = compute(
+                *(
+                    indexing.read(part, indexing.element(value, index))
+                    if isinstance(type_, Array)
+                    else value
+                    for type_, value in zip(inputs, values, strict=False)
+                )
+            )
+            indexing.write(
+                part, indexing.element(values[-1], index), cast.run(result) if cast else result
+            )
         return values[-1]
 
     return Operation(out, run, needs_group=True, writes=len(inputs))

@@ -60,25 +60,40 @@ class Barriers(Observer):
             )
             return Fault(_KIND, message, _MOVE_IT, threads=threads)
 
-        self.findings.add("split barrier", _sites(first) + _sites(second), first.count + second.count, describe)
+        self.findings.add(
+            "split barrier", _sites(first) + _sites(second), first.count + second.count, describe
+        )
 
     def _report_exit(self, waiting: Group, leavers: Group, exit_: Site, grid_wide: bool) -> None:
         def describe() -> Fault:
             threads = self.first_thread(waiting), self.first_thread(leavers)
-            outcome = "A GPU can hang here." if grid_wide else "Current GPUs stop waiting for it, but CUDA does not promise that."
+            outcome = (
+                "A GPU can hang here."
+                if grid_wide
+                else "Current GPUs stop waiting for it, but CUDA does not promise that."
+            )
             message = (
                 f"{threads[0]} waits at line {_sites(waiting)[-1].line.number}, which "
                 f"{threads[1]} never reaches: it ends at line {exit_.line.number}. {outcome}"
             )
             fix = "Let every thread reach the barrier: guard the loads and stores, not the barrier."
-            return Fault(_KIND, message, fix, threads=threads, severity="error" if grid_wide else "warning")
+            return Fault(
+                _KIND, message, fix, threads=threads, severity="error" if grid_wide else "warning"
+            )
 
-        self.findings.add(f"missed barrier {grid_wide}", [*_sites(waiting), exit_], leavers.count, describe)
+        self.findings.add(
+            f"missed barrier {grid_wide}", [*_sites(waiting), exit_], leavers.count, describe
+        )
 
     def outside_mask(self, group: Group) -> None:
         def describe() -> Fault:
             thread = self.first_thread(group)
             message = f"{thread} calls a warp operation with a mask that leaves out its own lane."
-            return Fault(_KIND, message, "Name every lane that makes the call, and no other.", threads=(thread,))
+            return Fault(
+                _KIND,
+                message,
+                "Name every lane that makes the call, and no other.",
+                threads=(thread,),
+            )
 
         self.findings.add("outside mask", [group.where()], group.count, describe)

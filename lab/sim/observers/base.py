@@ -31,6 +31,12 @@ class Observer:
     def enter(self, group: Group, block: CodeBlock) -> None:
         """A group is about to run a block."""
 
+    def statement(self, group: Group) -> None:
+        """In a traced launch: a group starts the statement at `group.site`."""
+
+    def assigned(self, group: Group, variable: str, value: Any) -> None:
+        """In a traced launch: a group has set a variable."""
+
     def diverge(self, site: Site, taken: Group, others: Group) -> None:
         """A branch has split a group."""
 

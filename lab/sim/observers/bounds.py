@@ -43,11 +43,15 @@ class Bounds(Observer):
             address, thread = int(group.gather(access.address)[0]), self.first_thread(group)
             if address % size:
                 problem = f"byte {address} of its allocation, which is no multiple of {size}"
-                fix = f"Start at a multiple of {size} bytes; pad the rows, or handle the rest singly."
+                fix = (
+                    f"Start at a multiple of {size} bytes; pad the rows, or handle the rest singly."
+                )
             else:
                 problem = f"an array that is aligned to only {origin.alignment} bytes"
                 fix = f"Declare the array with `alignment={max(size, 8)}`."
             message = f"{thread} accesses `{origin.name}` {size} bytes at a time, at {problem}."
-            return Fault("misaligned-access", message, fix, origin.name, origin.element(address), (thread,))
+            return Fault(
+                "misaligned-access", message, fix, origin.name, origin.element(address), (thread,)
+            )
 
         self.findings.add("misaligned-access", [group.where()], group.count, describe, origin.name)

@@ -71,7 +71,9 @@ class HandOffs:
             known[group.lanes] = np.maximum(known[group.lanes], seen)
         positions = np.arange(self._wave.size)[group.lanes]
         releasing = access.changed & self._fenced[:, positions].any(axis=0)
-        for position, thread in zip(positions[releasing], group.thread_ids[releasing].tolist(), strict=True):
+        for position, thread in zip(
+            positions[releasing], group.thread_ids[releasing].tolist(), strict=True
+        ):
             for level, covered in enumerate(self._fenced[:, position].tolist()):
                 log = self._releases[level, thread >> self._shifts[level]]
                 wide = bool(self._wide[position])
@@ -99,7 +101,9 @@ class HandOffs:
             self._fenced[2] = shared(self._fenced[2])
             self._wide = shared(self._wide)
 
-    def orders(self, access: Access, lanes: np.ndarray, stamps: np.ndarray, atomic: np.ndarray) -> Any:
+    def orders(
+        self, access: Access, lanes: np.ndarray, stamps: np.ndarray, atomic: np.ndarray
+    ) -> Any:
         """Whether each earlier access was handed off to the thread at that place in the group."""
         if not self._known:
             return np.zeros(len(lanes), bool)
@@ -110,7 +114,9 @@ class HandOffs:
         released = np.where((others ^ me) >> self._shifts[2], anywhere, in_block)
         ordered = released <= np.maximum.reduce(list(known.values()))
         # Atomics on one array are seen in their order even without a fence.
-        return ordered | (atomic & (_turn(stamps & EVENT_MASK, others) <= known.get(access.buffer, 0)))
+        return ordered | (
+            atomic & (_turn(stamps & EVENT_MASK, others) <= known.get(access.buffer, 0))
+        )
 
     def _released(self, stamp: int) -> tuple[int, int]:
         """The first turns at which an access was released to its block, and to every block."""

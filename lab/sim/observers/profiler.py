@@ -48,7 +48,9 @@ class Profiler(Observer):
     def enter(self, group: Group, block: CodeBlock) -> None:
         if self._counted[0] is not group:
             self._counted = group, int(np.count_nonzero(self._warps(group.active)))
-        caller = group.where(block.sites[0]).caller if len(group.frames) > 1 and block.sites else None
+        caller = (
+            group.where(block.sites[0]).caller if len(group.frames) > 1 and block.sites else None
+        )
         visits = self._visits[block, caller]
         visits[0] += self._counted[1]
         visits[1] += group.count
@@ -67,8 +69,11 @@ class Profiler(Observer):
             counters.atomics += group.count
             return
         addresses, active, repeats = self._by_block(access)
-        counter = count_sectors if space == "global" else count_wavefronts
-        requests, cost, ideal = (repeats * n for n in counter(addresses, active, size))
+        if space == "global":
+            once = count_sectors(addresses, active, size)
+        else:
+            once = count_wavefronts(addresses, active, size, access.kind == "load")
+        requests, cost, ideal = (repeats * n for n in once)
         if site not in self._traffic:
             self._traffic[site] = _Traffic(access.origin.name, space)
         traffic = self._traffic[site]
@@ -111,17 +116,21 @@ class Profiler(Observer):
                 lines[(local or self.launch.program.kernel.site).line] += counters
         for line in sorted(lines, key=lambda line: line.number):
             own = line if line.file == self.launch.file else self.launch.program.kernel.site.line
-            report.line_counters[own.number] = report.line_counters.get(own.number, Counters()) + lines[line]
+            report.line_counters[own.number] = (
+                report.line_counters.get(own.number, Counters()) + lines[line]
+            )
             report.source[own.number] = own.text
         for site, traffic in self._traffic.items():
             if hint := _hint(traffic):
-                self.findings.add(hint.kind, [site], traffic.requests, lambda found=hint: found, traffic.array)
+                self.findings.add(
+                    hint.kind, [site], traffic.requests, lambda found=hint: found, traffic.array
+                )
 
 
 def _block_counters(block: CodeBlock, warps: int, threads: int) -> list[tuple[Site, Counters]]:
     counted = []
     for instruction in block.source.all_instructions():
-        if getattr(instruction.callee, "role", "constant") != "constant":
+        if getattr(instruction.callee, "role", "constant") not in ("constant", "trace"):
             counters = Counters(warp_operations=warps, thread_operations=threads)
             counters.flops = instruction.callee.flops * threads
             counters.barriers = warps * (instruction.callee.scope in (Scope.BLOCK, Scope.GRID))
@@ -131,7 +140,9 @@ def _block_counters(block: CodeBlock, warps: int, threads: int) -> list[tuple[Si
     return counted
 
 
-def _curing_shape(access: Access, addresses: np.ndarray, active: np.ndarray) -> tuple[int, ...] | None:
+def _curing_shape(
+    access: Access, addresses: np.ndarray, active: np.ndarray
+) -> tuple[int, ...] | None:
     """The array's shape with the least row padding that frees this request of conflicts."""
     origin, size = access.origin, access.dtype.itemsize
     if len(origin.shape) < 2:
@@ -139,7 +150,7 @@ def _curing_shape(access: Access, addresses: np.ndarray, active: np.ndarray) -> 
     step = max(size // origin.dtype.itemsize, 1)
     for padding in range(step, 17 * step, step):
         moved = addresses + addresses // origin.strides[-2] * padding * origin.dtype.itemsize
-        _, cost, ideal = count_wavefronts(moved, active, size)
+        _, cost, ideal = count_wavefronts(moved, active, size, access.kind == "load")
         if cost == ideal:
             return (*origin.shape[:-1], origin.shape[-1] + padding)
     return None

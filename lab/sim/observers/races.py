@@ -117,8 +117,13 @@ class Races(Observer):
                 f"{first} {VERBS[kind]} {cell} at line {site.line.number} and {second} "
                 f"{VERBS[access.kind]} it at line {here.line.number}, with nothing to order them."
             )
-            if site.line == here.line and (kind == access.kind or group.gather(access.address)[lanes[0]] in self._stored_by(access, ids[0])):
-                fix = "Give each thread its own element, or combine their values with `cuda.atomic`."
+            if site.line == here.line and (
+                kind == access.kind
+                or group.gather(access.address)[lanes[0]] in self._stored_by(access, ids[0])
+            ):
+                fix = (
+                    "Give each thread its own element, or combine their values with `cuda.atomic`."
+                )
             else:
                 fix = _barrier_advice(first.block != second.block, ids[0] >> 5 == ids[1] >> 5)
             return Fault(name, message, fix, *details)

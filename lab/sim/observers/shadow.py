@@ -74,7 +74,10 @@ class Shadow:
                 tables = (self._writes, self._reads, self._atomics)
                 self._writes, self._reads, self._atomics = (t.repeat(parts, axis=0) for t in tables)
             else:
-                self._writes, self._reads = np.zeros(cells, np.int64), np.zeros((cells, 2), np.int64)
+                self._writes, self._reads = (
+                    np.zeros(cells, np.int64),
+                    np.zeros((cells, 2), np.int64),
+                )
             self._cell_bits = cell_bits
         if atomic and not len(self._atomics):
             self._atomics = np.zeros(self._reads.shape, np.int64)
@@ -122,7 +125,9 @@ def _record(tables: Any, lanes: Any, event: Any, clocks: Any, conflicts: Any) ->
 
         def note(earlier: int, found: int) -> int:
             if unordered(earlier) and found < len(conflicts):
-                repeat = found and conflicts[found - 1, 0] == lane and conflicts[found - 1, 1] == earlier
+                repeat = (
+                    found and conflicts[found - 1, 0] == lane and conflicts[found - 1, 1] == earlier
+                )
                 if not repeat:
                     conflicts[found, 0], conflicts[found, 1] = lane, earlier
                     return found + 1
@@ -142,7 +147,11 @@ def _record(tables: Any, lanes: Any, event: Any, clocks: Any, conflicts: Any) ->
                 if has_atomics:
                     atomics[cell, 0] = atomics[cell, 1] = 0
                 continue
-            first, second = (reads[cell, 0], reads[cell, 1]) if kind == _LOAD else (atomics[cell, 0], atomics[cell, 1])
+            first, second = (
+                (reads[cell, 0], reads[cell, 1])
+                if kind == _LOAD
+                else (atomics[cell, 0], atomics[cell, 1])
+            )
             if not unordered(first):
                 first = stamp
             elif (stamp ^ first) >= (second ^ first) or not unordered(second):

@@ -28,7 +28,9 @@ class Surprises(Observer):
                 "wraps around to the end of the axis, as in NumPy."
             )
 
-        self._add_for("negative-index", group, None, what, "If that is not meant, guard with `index >= 0`.")
+        self._add_for(
+            "negative-index", group, None, what, "If that is not meant, guard with `index >= 0`."
+        )
 
     def shuffled_from_absent(self, group: Group) -> None:
         what = "shuffles from a lane that takes no part. A GPU gives any value; here it is zero."

@@ -40,33 +40,44 @@ def count_sectors(addresses: Any, active: Any, size: int) -> tuple[int, int, int
 
 
 @native
-def count_wavefronts(addresses: Any, active: Any, size: int) -> tuple[int, int, int]:
-    """Requests, the wavefronts that they take, and those that they would take without conflicts."""
+def _in_pairs(addresses: Any, active: Any, start: int, end: int) -> bool:
+    """Whether each lane shares its address with the lane next to it, or with the next but one."""
+    for partner in (1, 2):
+        paired = True
+        for thread in range(start, end):
+            other = thread ^ partner
+            if other < end and active[thread] and active[other]:
+                paired &= addresses[thread] == addresses[other]
+        if paired:
+            return True
+    return False
+
+
+@native
+def count_wavefronts(addresses: Any, active: Any, size: int, loads: bool) -> tuple[int, int, int]:
+    """Requests, the wavefronts that they take, and those that they would take without conflicts.
+
+    8-byte accesses are served half a warp at a time, and 16-byte ones a quarter. Two such phases
+    of a load become one if their lanes come in pairs.
+    """
     requests = wavefronts = ideal = 0
     unit = max(size, 4)  # a wide element spans neighbouring banks, which then act as one
     banks = 4 * BANKS // unit
     depth, words = np.empty(BANKS, np.int64), np.empty((BANKS, 32), np.int64)
     for row in range(addresses.shape[0]):
         for start in range(0, addresses.shape[1], 32):
-            end = min(start + 32, addresses.shape[1])
-            # Wide accesses are served a half or a quarter of the warp at a time, or twice as many
-            # lanes if they come in pairs that share an address.
-            phase = banks
-            if size > 4:
-                for partner in (1, 2):
-                    paired = True
-                    for thread in range(start, end):
-                        other = start + (thread - start ^ partner)
-                        if other < end and active[row, thread] and active[row, other]:
-                            paired &= addresses[row, thread] == addresses[row, other]
-                    if paired:
-                        phase = 2 * banks
-            before = ideal
-            for first in range(start, end, phase):
+            first, end = start, min(start + 32, addresses.shape[1])
+            lanes = taken = 0
+            while first < end:
+                last = min(first + banks, end)
+                if loads and size > 4 and first % (2 * banks) == 0:
+                    both = min(first + 2 * banks, end)
+                    last = both if _in_pairs(addresses[row], active[row], first, both) else last
                 depth[:] = 0
                 deepest = 0
-                for thread in range(first, min(first + phase, end)):
+                for thread in range(first, last):
                     if active[row, thread]:
+                        lanes += 1
                         word = addresses[row, thread] >> (2 + unit // 8)
                         bank = word & (banks - 1)
                         earlier = depth[bank]
@@ -76,7 +87,8 @@ def count_wavefronts(addresses: Any, active: Any, size: int) -> tuple[int, int, 
                             words[bank, depth[bank]] = word
                             depth[bank] += 1
                             deepest = max(deepest, depth[bank])
-                wavefronts += deepest
-                ideal += deepest > 0
-            requests += ideal > before
+                taken, first = taken + deepest, last
+            requests += lanes > 0
+            wavefronts += taken
+            ideal += min(taken, (lanes + banks - 1) // banks)
     return requests, wavefronts, ideal

@@ -53,7 +53,9 @@ class Uninitialized(Observer):
         def describe() -> Fault:
             element = origin.element(int(group.gather(access.address)[0]))
             thread = self.first_thread(group)
-            message = f"{thread} reads {element_text(origin.name, element)}, which nothing has written."
+            message = (
+                f"{thread} reads {element_text(origin.name, element)}, which nothing has written."
+            )
             fix = _FIXES[origin.buffer.space]
             return Fault("uninitialized-read", message, fix, origin.name, element, (thread,))
 

@@ -190,7 +190,11 @@ def _case(form, dtype):
     return build
 
 
-_FORMS = [form for name, form in list(globals().items()) if getattr(form, "__module__", "") == __name__ and name[0] != "_"]
+_FORMS = [
+    form
+    for name, form in list(globals().items())
+    if getattr(form, "__module__", "") == __name__ and name[0] != "_"
+]
 for _form in _FORMS:
     for _dtype in ("float32", "float64"):
         globals()[f"case_ok_{_form.__name__}_{_dtype}"] = _case(_form, _dtype)

@@ -64,7 +64,7 @@ def loops(x, out):
     for k in range(x[i, 1], x[i, 2], -3):
         out[i, 2] += k
     out[i, 0], out[i, 1] = total, n
-    out[i, 3] = x[i, 3] % 3 and x[i, 4] % 2 or -1
+    out[i, 3] = (x[i, 3] % 3 and x[i, 4] % 2) or -1
 
 
 def case_ok_loops_with_else_break_and_continue():

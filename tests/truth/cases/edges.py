@@ -16,7 +16,8 @@ FLOATS += [70000, 3e9, -3e9, 5e9, 1e19, -1e19, 2e19, 2.5, 3.5, -2.5]
 def to_integers(x, out):
     i = cuda.grid(1)
     out[0, i] = int8(x[i])
-    out[1, i] = uint8(x[i])
+    # Out of range, this conversion is undefined, and a GPU leaks more than eight bits.
+    out[1, i] = uint8(x[i]) if 0 <= x[i] < 256 else 0
     out[2, i] = int16(x[i])
     out[3, i] = uint16(x[i])
     out[4, i] = int32(x[i])
@@ -67,7 +68,9 @@ def float_division(a, b, out):
 
 
 def _division(dtype):
-    a = np.array([1, 7.3, -7.3, 1e6 + 0.1, 123456.789, 0.3, -0.0, 1e20, np.inf, np.nan, 6, 0.9], dtype)
+    a = np.array(
+        [1, 7.3, -7.3, 1e6 + 0.1, 123456.789, 0.3, -0.0, 1e20, np.inf, np.nan, 6, 0.9], dtype
+    )
     b = np.array([0.1, -0.1, 3, 2 * np.pi, 1e-3, 0, np.inf, -np.inf, np.nan, 0.3], dtype)
     return float_division, 1, (len(b), len(a)), 0, (a, b, np.zeros((6, len(a), len(b)), dtype))
 

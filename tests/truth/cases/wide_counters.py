@@ -71,4 +71,6 @@ def _case(pattern, width, stores):
 for _pattern in PATTERNS:
     for _width in (2, 4):
         for _verb in ("load", "store"):
-            globals()[f"case_count_{_verb}_{4 * _width}_{_pattern}"] = _case(_pattern, _width, _verb == "store")
+            globals()[f"case_count_{_verb}_{4 * _width}_{_pattern}"] = _case(
+                _pattern, _width, _verb == "store"
+            )
