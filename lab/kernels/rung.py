@@ -60,6 +60,7 @@ class Rung:
     dtypes: Sequence[DType] = dtypes.SUPPORTED
     least_cc: Capability = (7, 5)
     deterministic: bool = True
+    uses_tensor_cores: bool = False  # they round in their own way, which Launch.depth allows for
     # Why it cannot do a problem, beyond the dtype and the compute capability.
     objection: Callable[[Any], str | None] = lambda problem: None
     # `auto` takes the highest rung that says yes.
