@@ -1,0 +1,34 @@
+"""The backends that a test can run on, and the gates that keep it off an older architecture."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lab.gpu import status
+from lab.hardware import Capability, capability, sm_name
+from lab.kernels.rung import Launch
+from lab.operations.backends import Backend, Simulator, choose
+
+
+@dataclass
+class StrictSimulator(Simulator):
+    """A simulator backend that fails the test at the first launch with a fault."""
+
+    check: bool = True
+
+    def launch(self, launch: Launch, arguments: tuple[Any, ...]) -> None:
+        super().launch(launch, arguments)
+        if self.reports and self.reports[-1].faults:
+            raise AssertionError(str(self.reports[-1]))
+
+
+def available_backends() -> tuple[str, ...]:
+    return ("sim",) if status.missing() else ("sim", "gpu")
+
+
+def unmet_gate(least: Capability | str, backend: str | Backend = "auto") -> str | None:
+    """Why `backend` cannot run code for `least`, such as "sm_80". None if it can."""
+    needed, chosen = capability(least), choose(backend)
+    if chosen.cc >= needed:
+        return None
+    which = "the GPU is" if chosen.name == "gpu" else "the simulator stands in for"
+    return f"needs {sm_name(needed)} or later, and {which} {sm_name(chosen.cc)}"
