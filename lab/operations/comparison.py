@@ -70,8 +70,13 @@ def _is_weak(value: Any) -> bool:
     return type(value) in (int, float)
 
 
+def _rank(number: int | float) -> int:
+    return -1 if isinstance(number, float) else number.bit_length()
+
+
 def _comparable(call: Call, a: Any, b: Any) -> tuple[Operand, Operand]:
-    if _is_weak(b) and not (_is_weak(a) and type(b) is float):
+    # Of two Python numbers, a float decides the type, or else the smaller integer.
+    if _is_weak(b) and not (_is_weak(a) and _rank(b) < _rank(a)):
         a = call.operand(a, "a")
         return a, _compared_with(b, a.dtype)
     b = call.operand(b, "b")

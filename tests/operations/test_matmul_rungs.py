@@ -1,0 +1,208 @@
+"""`lab.matmul` against NumPy. On the simulator, the `backend` fixture also fails on any fault."""
+
+import numpy as np
+import pytest
+from operands import (
+    assert_same,
+    check_matmul,
+    parameter_settings,
+    precision_for,
+    random,
+    rung_cases,
+    unchecked,
+)
+
+import lab
+from lab import dtypes as dt
+from lab import testing
+from lab.hardware import MAX_GRID
+from lab.kernels.matmul import LADDER
+
+EVERY_RUNG = pytest.mark.parametrize(("rung", "dtype"), rung_cases(LADDER))
+BASIC_RUNGS = pytest.mark.parametrize(
+    ("rung", "dtype"),
+    [case for case in rung_cases(LADDER) if case.marks[1].args == (0,)],
+)
+FLOATS_AND_FLEX32 = pytest.mark.parametrize(
+    ("dtype", "precision"),
+    [
+        *(
+            pytest.param(t, None, id=str(t), marks=pytest.mark.level(int(t != dt.FLOAT32)))
+            for t in testing.FLOATING
+        ),
+        pytest.param(dt.FLOAT32, "flex32", id="flex32", marks=pytest.mark.level(1)),
+    ],
+)
+# (batch, m, k, n)
+SHAPES = [
+    (1, 64, 64, 64),
+    (1, 1, 101, 255),
+    (1, 256, 256, 256),
+    (1, 60, 60, 60),
+    (3, 64, 64, 64),
+    (2, 23, 17, 1),
+    (2, 100, 100, 100),
+    (1, 1, 379, 635),
+    (1, 379, 635, 1),
+]
+LARGE = (4, 379, 1147, 635)
+
+
+def matrices(shape, dtype):
+    batch, m, k, n = shape
+    return random((batch, m, k), dtype, seed=1), random((batch, k, n), dtype, seed=2)
+
+
+@FLOATS_AND_FLEX32
+@pytest.mark.parametrize(
+    "shape", [*SHAPES, pytest.param(LARGE, marks=pytest.mark.level(2))], ids=str
+)
+def test_shapes(shape, dtype, precision, backend):
+    check_matmul(*matrices(shape, dtype), unchecked(backend), precision=precision)
+
+
+@pytest.mark.level(2)
+@BASIC_RUNGS
+def test_shapes_on_every_rung(rung, dtype, backend):
+    for shape in SHAPES:
+        a, b = matrices(shape, dtype)
+        check_matmul(a, b, unchecked(backend), rung.name, precision_for(rung, dtype))
+
+
+@pytest.mark.gpu
+@pytest.mark.level(2)
+@pytest.mark.parametrize(("rung", "dtype"), rung_cases(LADDER, testing.FLOATING))
+def test_every_shape_rung_and_float_on_a_gpu(rung, dtype):
+    for shape in [*SHAPES, LARGE]:
+        check_matmul(*matrices(shape, dtype), "gpu", rung.name, precision_for(rung, dtype))
+
+
+@EVERY_RUNG
+def test_edge_shapes(rung, dtype, backend):
+    for shape in [(1, 1, 1, 1), (2, 17, 35, 9)]:
+        check_matmul(*matrices(shape, dtype), backend, rung.name, precision_for(rung, dtype))
+
+
+@BASIC_RUNGS
+def test_small_whole_numbers_show_any_dropped_term(rung, dtype, backend):
+    """No term is zero, and every partial sum is exact. There are two of the largest tiles."""
+    rng = np.random.default_rng(0)
+    for m, k, n in [(131, 67, 5), (3, 33, 261)]:
+        a, b = rng.choice([-1, 1, 2], (m, k)), rng.choice([-1, 1], (k, n))
+        options = {"kernel": rung.name, "precision": precision_for(rung, dtype)}
+        result = lab.matmul(a.astype(dtype), b.astype(dtype), backend=backend, **options)
+        assert_same(result, (a @ b).astype(dtype))
+
+
+@pytest.mark.level(1)
+@pytest.mark.parametrize(
+    ("rung", "dtype", "tuning"),
+    [
+        pytest.param(*case.values, tuning, marks=case.marks, id=f"{case.id}-{tuning}")
+        for case in BASIC_RUNGS.args[1]
+        for tuning in parameter_settings(case.values[0])
+    ],
+)
+def test_parameter_values(rung, dtype, tuning, backend):
+    a, b = matrices((1, 5, 40, 35), dtype)
+    check_matmul(a, b, backend, rung.name, precision_for(rung, dtype), **tuning)
+
+
+@pytest.mark.level(1)
+@BASIC_RUNGS
+def test_transposed_sliced_reversed_and_repeated_operands(rung, dtype, backend):
+    x, y = random((24, 24), dtype, 1), random((24, 24), dtype, 2)
+    for a, b in [
+        (x[:8].T, y[:, :8].T),
+        (x[1::2, 3:14], y[2::2, 1:6]),
+        (x[::-3, ::-1], y[::-1, ::-5]),
+        (np.broadcast_to(x[0], (2, 3, 24)), np.broadcast_to(y[:, :1], (24, 4))),
+    ]:
+        check_matmul(a, b, backend, rung.name, precision_for(rung, dtype))
+
+
+@pytest.mark.level(1)
+@BASIC_RUNGS
+def test_nan_and_infinity_reach_only_their_rows_and_columns(rung, dtype, backend):
+    a, b = matrices((1, 9, 19, 7), dtype)
+    a[0, 8, 18], a[0, 2, 0], b[0, 18, 6] = np.inf, np.nan, -np.inf
+    check_matmul(a, b, backend, rung.name, precision_for(rung, dtype))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((5,), (5,)),
+        ((5,), (5, 3)),
+        ((4, 5), (5,)),
+        ((5,), (2, 5, 3)),
+        ((2, 4, 5), (5,)),
+        ((2, 1, 4, 5), (3, 5, 2)),
+        ((4, 5), (2, 3, 5, 1)),
+        ((0, 5), (5, 3)),
+        ((4, 0), (0, 3)),
+        ((4, 5), (5, 0)),
+        ((0, 4, 5), (5, 3)),
+        ((0,), (0,)),
+    ],
+    ids=str,
+)
+def test_vectors_batches_and_empty_dimensions(left, right, backend):
+    a, b = random(left, np.int32, 1), random(right, np.int32, 2)
+    result = lab.matmul(a, b, backend=backend)
+    assert type(result) is type(a @ b)
+    assert_same(result, a @ b)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "answer"),
+    [("int64", 2_882_176_000), ("int32", -1_412_791_296), ("int16", -31_744), ("uint8", 0)],
+)
+def test_integers_wrap(dtype, answer, backend):
+    i = np.arange(2048)
+    result = lab.matmul(i.astype(dtype), (i + 10).astype(dtype), backend=backend)
+    assert_same(result, np.array(answer, dtype))
+
+
+@pytest.mark.level(1)
+@pytest.mark.dtypes(testing.ALL)
+def test_mixed_operands_promote(dtype, backend):
+    for other in testing.ALL:
+        a, b = (random((3, 3), np.uint8, seed).astype(t) for seed, t in enumerate((dtype, other)))
+        assert check_matmul(a, b, backend).dtype == np.add(a, b).dtype
+
+
+@pytest.mark.dtypes(dt.HALVES)
+def test_halves_accumulate_in_float32(dtype, backend):
+    ones = np.ones(4096, dtype)
+    assert_same(lab.matmul(ones, ones, kernel="tiled", backend=backend), np.array(4096, dtype))
+
+
+def test_out_may_be_an_operand_or_strided_or_wider(backend):
+    a, b = random((6, 6), np.int32, 1), random((6, 6), np.int32, 2)
+    product, wide = a @ b, np.zeros((6, 12), np.int64)
+    lab.matmul(a, b, out=wide[::-1, ::2], backend=backend)
+    assert_same(wide[::-1, ::2], product.astype(np.int64))
+    assert not wide[:, 1::2].any()
+    assert_same(lab.matmul(a, b, out=a, backend=backend), product)
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "tuning"),
+    [
+        ((MAX_GRID[2] + 70, 1, 2, 2), "auto", {}),
+        ((1, MAX_GRID[1] + 70, 2, 1), "naive", {"tile": 1}),
+        ((1, 1, 2, MAX_GRID[1] + 70), "uncoalesced", {"tile": 1}),
+    ],
+    ids=["batches", "row blocks", "column blocks"],
+)
+def test_more_blocks_than_a_grid_holds(shape, kernel, tuning, backend):
+    check_matmul(*matrices(shape, dt.INT32), unchecked(backend), kernel, **tuning)
+
+
+@pytest.mark.gpu
+@pytest.mark.level(2)
+@BASIC_RUNGS
+def test_every_rung_takes_more_blocks_than_a_grid_holds(rung, dtype):
+    for shape in [(MAX_GRID[2] + 70, 2, 3, 2), (1, 128 * (MAX_GRID[1] + 2), 1, 1)]:
+        check_matmul(*matrices(shape, dtype), "gpu", rung.name, precision_for(rung, dtype))

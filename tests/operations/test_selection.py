@@ -1,0 +1,146 @@
+"""Which rung `auto` picks, and which it refuses. None of this runs a kernel."""
+
+import numpy as np
+import pytest
+from operands import precision_for
+
+import lab
+from lab import dtypes as dt
+from lab import testing
+from lab.hardware import ARCHITECTURES, sm_name
+from lab.kernels import comparison as comparison_kernels
+from lab.kernels import matmul as matmul_kernels
+from lab.kernels import reduction as reduction_kernels
+from lab.kernels.rung import Ladder, Problem, Rung
+from lab.operations import comparison, matmul, reduction
+from lab.operations.call import Call
+
+LADDERS = (matmul_kernels.LADDER, comparison_kernels.LADDER, reduction_kernels.LADDER)
+
+
+class Idle(lab.Simulator):
+    def launch(self, launch, arguments):
+        pass
+
+
+def planning(name, cc=(9, 0), **tuning):
+    backend = Idle(cc=cc, limit=1e20)
+    backend.name = name
+    return Call(backend, tuning)
+
+
+def matmul_rung(call, m, k, n, dtype=dt.FLOAT32, precision=None, kernel="auto"):
+    """From the ladder alone: a GPU's own tuning may overrule it."""
+    problem = matmul_kernels.Matmul(
+        dtype=dtype, batch=1, m=m, k=k, n=n, flex32=bool(precision), **call.target
+    )
+    return matmul_kernels.LADDER.choose(kernel, problem, call.tuning)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "wanted"),
+    [
+        ("gpu", (4096, 4096, 4096), "warp"),
+        ("gpu", (1, 100_000, 1), "dot"),
+        ("sim", (256, 256, 256), "naive"),
+        ("sim", (1, 100_000, 1), "dot"),
+    ],
+)
+def test_matmul(name, shape, wanted):
+    assert matmul_rung(planning(name), *shape).name == wanted
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wanted"),
+    [
+        ("gpu", np.ones((64, 64)), "vector"),
+        ("gpu", 0.5, "vector"),
+        ("gpu", np.ones((64, 64)).T, "scalar"),
+        ("gpu", np.ones(64), "scalar"),
+        ("sim", np.ones((64, 64)), "scalar"),
+    ],
+    ids=["packed", "number", "transposed", "broadcast", "simulated"],
+)
+def test_comparison(name, right, wanted):
+    call = planning(name)
+    comparison.run(call, np.ones((64, 64)), right, "lt", "auto", None)
+    assert call.choice.rung.name == wanted
+
+
+@pytest.mark.parametrize(
+    ("name", "axis", "wanted"),
+    [("gpu", None, "vector"), ("gpu", 1, "vector"), ("gpu", 0, "columns"), ("sim", None, "vector")],
+)
+def test_reduction(name, axis, wanted):
+    call = planning(name)
+    reduction.run(call, np.ones((1024, 1024), np.float32), "sum", axis, False, None, "auto", None)
+    assert call.choice.rung.name == wanted
+
+
+def test_a_parameter_steers_auto_to_a_rung_that_has_it():
+    call = planning("sim", width=2)
+    comparison.run(call, np.ones(9), 1, "lt", "auto", None)
+    assert (call.choice.rung.name, call.choice.settings["width"]) == ("vector", 2)
+    call = planning("sim", tile=8)
+    matmul.run(call, np.ones((1, 999)), np.ones((999, 1)), "auto", None, None)
+    assert call.choice.launches[0].block == (8, 8)
+
+
+@pytest.mark.parametrize("cc", ARCHITECTURES, ids=sm_name)
+@pytest.mark.dtypes(testing.FLOATING)
+def test_auto_stays_within_the_architecture_and_the_precision(cc, dtype):
+    rung = matmul_rung(planning("gpu", cc), 4096, 4096, 4096, dtype)
+    assert rung.least_cc <= cc
+    assert dtype in dt.HALVES or not rung.uses_tensor_cores
+
+
+@pytest.mark.parametrize(
+    ("rung", "cc"),
+    [
+        pytest.param(rung, cc, id=f"{rung.name}-{sm_name(cc)}")
+        for rung in matmul_kernels.LADDER.rungs.values()
+        for cc in ARCHITECTURES
+        if cc < rung.least_cc
+    ],
+)
+def test_a_gated_rung_is_refused(rung, cc):
+    x = np.ones((64, 64), rung.dtypes[0])
+    message = f"needs {sm_name(rung.least_cc)} or later, and this is {sm_name(cc)}.*naive"
+    with pytest.raises(ValueError, match=message):
+        lab.matmul(x, x, kernel=rung.name, precision=precision_for(rung, x.dtype), cc=cc)
+
+
+@pytest.mark.parametrize(("cc", "wanted"), [((7, 5), "old"), ((8, 6), "newer"), ((9, 0), "newest")])
+def test_auto_takes_the_highest_deterministic_rung_that_passes_its_gate(cc, wanted):
+    def rung(name, step, **options):
+        return Rung(name, step, "", plan=None, suits=lambda problem: True, **options)
+
+    ladder = Ladder("unused")
+    rungs = [
+        rung("old", 1),
+        rung("newer", 2, least_cc=(8, 0)),
+        rung("newest", 3, least_cc=(9, 0)),
+        rung("unrepeatable", 4, deterministic=False),
+        rung("for halves", 5, dtypes=dt.HALVES),
+    ]
+    ladder.rungs = {rung.name: rung for rung in rungs}
+    problem = Problem(dtype=dt.FLOAT32, cc=cc, simulated=False, multiprocessors=1)
+    assert ladder.choose("auto", problem, {}).name == wanted
+
+
+def test_the_environment_sets_only_the_default_backend(monkeypatch):
+    monkeypatch.setenv("KERNEL_LAB_BACKEND", "sim")
+    assert Call("auto").backend.name == "sim"
+    monkeypatch.setenv("KERNEL_LAB_BACKEND", "gpu")
+    assert Call("sim").backend.name == "sim"
+    monkeypatch.delenv("KERNEL_LAB_BACKEND")
+    assert Call("auto").backend.name == testing.available_backends()[-1]
+
+
+@pytest.mark.parametrize("ladder", LADDERS, ids=["matmul", "comparison", "reduction"])
+def test_every_rung_has_its_own_step_and_is_documented(ladder, pytestconfig):
+    manual = (pytestconfig.rootpath / "docs" / "kernels.md").read_text()
+    assert len({rung.step for rung in ladder.rungs.values()}) == len(ladder.rungs)
+    for rung in ladder.rungs.values():
+        rows = [line for line in manual.splitlines() if line.startswith(f"| `{rung.name}` ")]
+        assert any(all(f"`{name}`" in row for name in rung.parameters) for row in rows), rung.name
