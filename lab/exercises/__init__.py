@@ -1,0 +1,33 @@
+"""Graded exercises. A kernel passes if it is right on every case, free of faults and in budget."""
+
+from typing import Any
+
+from lab.exercises.catalogue import EXERCISES
+from lab.exercises.exercise import Case, Exercise
+from lab.exercises.text import Text, listing
+from lab.exercises.verdict import Verdict
+
+__all__ = ["EXERCISES", "Case", "Exercise", "Verdict", "check", "hint", "listing", "solution"]
+
+
+def _named(name: str) -> Exercise:
+    if not isinstance(name, str) or name not in EXERCISES:
+        raise ValueError(f"unknown exercise {name!r}; choose from {', '.join(EXERCISES)}")
+    return EXERCISES[name]
+
+
+def check(name: str, kernel: Any, *, seed: int = 0) -> Verdict:
+    """Grade a kernel for one of the course's exercises."""
+    return _named(name).check(kernel, seed=seed)
+
+
+def hint(name: str, step: int = 1) -> Text:
+    """An exercise's hints, up to this step."""
+    return _named(name).hint(step)
+
+
+def solution(name: str) -> Text:
+    """The source of one kernel that passes."""
+    from lab.exercises import solutions
+
+    return listing(getattr(solutions, _named(name).name))

@@ -1,0 +1,11 @@
+"""The course's exercises, by name. Their starters are in the notebooks."""
+
+from lab.exercises.catalogue import memory, numbers, reductions, synchronisation, threads
+from lab.exercises.exercise import Exercise
+
+EXERCISES = {
+    exercise.name: exercise
+    for topic in (threads, numbers, memory, synchronisation, reductions)
+    for exercise in vars(topic).values()
+    if isinstance(exercise, Exercise)
+}

@@ -1,0 +1,28 @@
+"""Lays the course's notebooks out in a folder of the learner's own."""
+
+import os
+from pathlib import Path
+
+from lab.storage import write_atomically
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def notebooks() -> list[Path]:
+    """The originals, in order: inside the package if it came as a wheel, else in the checkout."""
+    for folder in (_PACKAGE / "notebooks", _PACKAGE.parent / "notebooks"):
+        if found := sorted(folder.glob("[0-9][0-9]_*.ipynb")):
+            return found
+    raise FileNotFoundError(f"the course's notebooks are missing from {_PACKAGE}; reinstall it")
+
+
+def install(directory: str | os.PathLike[str]) -> list[Path]:
+    """Copy in the notebooks that `directory` lacks, and return those. It overwrites nothing."""
+    folder, written = Path(directory).expanduser(), []
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is a file; the course needs a folder")
+    for original in notebooks():
+        if not os.path.lexists(copy := folder / original.name):
+            write_atomically(copy, original.read_bytes())
+            written.append(copy)
+    return written
