@@ -1,0 +1,149 @@
+"""An experiment on the user's own kernel."""
+
+import inspect
+from collections.abc import Mapping
+from copy import deepcopy
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from lab import accuracy
+from lab import dtypes as dt
+from lab._numba import cuda
+from lab.experiments import times
+from lab.experiments.results import Progress, Run, Time, source_of
+from lab.gpu.array import view_of
+from lab.kernels.rung import Launch
+from lab.operations import backends
+from lab.sim import simulate
+
+_DEFAULT_EPSILONS = 32
+
+
+def own_kernel(
+    kernel: Any,
+    *,
+    inputs: Any,
+    launch: Any,
+    reference: Any,
+    output: int = -1,
+    rtol: float | None = None,
+    atol: float | None = None,
+    backend: str = "auto",
+    progress: Progress = None,
+    **parameters: Any,
+) -> Run:
+    """Run a kernel, or the one that a factory makes, and compare its output with a reference.
+
+    The factory, `inputs` and `launch` are each given those of `parameters` that they name.
+    """
+    on_gpu = backends.choose(backend).name == "gpu"
+    if _is_factory(kernel, parameters):
+        kernel = _made(kernel, **_named_by(kernel, parameters))
+    given = _resolved(inputs, parameters)
+    if not isinstance(given, tuple | list):
+        raise TypeError(f"inputs must give a tuple of arguments, not {type(given).__name__}")
+    given, geometry = tuple(given), _resolved(launch, parameters)
+    if not isinstance(geometry, tuple | list) or len(geometry) not in (2, 3):
+        raise TypeError(
+            f"launch must give (grid, block) or (grid, block, shared_bytes), not {geometry!r}"
+        )
+    if not -len(given) <= output < len(given) or not isinstance(given[output], np.ndarray):
+        raise ValueError(f"output={output} must be the position of an array among the inputs")
+    grid, block, shared_bytes = (*geometry, 0)[:3]
+
+    arguments, notes = deepcopy(given), []
+    report, seconds = times.clocked(
+        lambda: simulate(
+            kernel, grid, block, *arguments, shared_bytes=shared_bytes, progress=progress
+        )
+    )
+    result, taken = arguments[output], [times.simulator_time(seconds)]
+    if on_gpu and report.faults:
+        on_gpu = False
+        notes.append("Not sent to the GPU, because a fault could crash or hang it.")
+    elif on_gpu:
+        lengths = (tuple(np.atleast_1d(part).tolist()) for part in (grid, block))
+        plan = Launch(_jitted(kernel), next(lengths), next(lengths), shared_bytes)
+        result, taken = _on_gpu(plan, given, output)
+    else:
+        notes.append("Only a GPU can time your kernel. Here, compare its counters.")
+    expected = _expected(reference(*deepcopy(given)), result, rtol, atol)
+    return Run(
+        f"Grid {grid}, block {block}",
+        report.kernel,
+        parameters,
+        "gpu" if on_gpu else "sim",
+        given,
+        accuracy.measure(result, expected),
+        [report],
+        source_of(kernel),
+        taken,
+        notes,
+    )
+
+
+def _is_factory(function: Any, parameters: Mapping[str, Any]) -> bool:
+    """A plain function is a kernel if it needs arguments that are not parameters."""
+    if hasattr(function, "py_func") or not callable(function):
+        return False
+    wanted = inspect.signature(function).parameters.values()
+    return all(p.name in parameters or p.default is not p.empty for p in wanted)
+
+
+def _named_by(function: Any, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    wanted = inspect.signature(function).parameters
+    takes_all = any(p.kind is p.VAR_KEYWORD for p in wanted.values())
+    return {name: value for name, value in parameters.items() if takes_all or name in wanted}
+
+
+def _resolved(given: Any, parameters: Mapping[str, Any]) -> Any:
+    return given(**_named_by(given, parameters)) if callable(given) else given
+
+
+@lru_cache(maxsize=64, typed=True)
+def _made(factory: Any, /, **parameters: Any) -> Any:
+    """Each new kernel object is compiled anew, so keep them."""
+    return factory(**parameters)
+
+
+@lru_cache(maxsize=64)
+def _jitted(kernel: Any) -> Any:
+    return kernel if hasattr(kernel, "py_func") else cuda.jit(kernel)
+
+
+def _expected(
+    reference: Any, result: np.ndarray, rtol: float | None, atol: float | None
+) -> accuracy.Expected:
+    if reference is None:
+        raise TypeError("the reference returned None; it must return the expected output")
+    reference = np.asarray(reference)
+    if reference.size == result.size == 1:
+        reference = reference.reshape(result.shape)
+    if result.dtype not in dt.FLOATS:
+        return accuracy.Expected(reference, result.dtype, np.zeros(reference.shape))
+    reference = reference.astype(float)
+    size = np.where(np.isfinite(reference), abs(reference), 0)
+    rtol = _DEFAULT_EPSILONS * dt.epsilon(result.dtype) if rtol is None else rtol
+    atol = rtol * size.sum() / max(size.size, 1) if atol is None else atol
+    return accuracy.Expected(reference, result.dtype, np.asarray(atol + rtol * size))
+
+
+def _on_gpu(launch: Launch, given: tuple[Any, ...], output: int) -> tuple[np.ndarray, list[Time]]:
+    def uploaded(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            if id(value) not in views:  # an array that is passed twice stays one array
+                views[id(value)] = view_of(backends.to_gpu(value))
+            return views[id(value)]
+        return tuple(map(uploaded, value)) if isinstance(value, tuple) else value
+
+    views: dict[int, Any] = {}
+    with times.one_at_a_time:
+        gpu = times.TimedGpu()
+        arguments, upload = times.clocked(lambda: uploaded(given))
+        gpu.launch(launch, arguments)
+        result = gpu.download(arguments[output])
+        download = times.clocked(lambda: gpu.download(arguments[output]))[1]
+        name = launch.kernel.py_func.__name__
+        return result, gpu.times(name, lambda: gpu.launch(launch, arguments), upload + download)

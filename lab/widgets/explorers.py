@@ -1,0 +1,213 @@
+"""Explorers: change the problem or the kernel, and see the result, its error and its cost."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from lab import experiments, plots
+from lab.experiments import Run, inputs, tasks
+from lab.gpu import status
+from lab.kernels.comparison import OPERATORS
+from lab.kernels.rung import Ladder
+from lab.operations import backends
+from lab.operations.reduction import OPERATIONS, accumulator_dtype
+from lab.widgets import controls
+from lab.widgets.controls import Menu, Sizes, slider
+from lab.widgets.markup import Page
+from lab.widgets.panel import Panel
+from lab.widgets.run_page import run_page
+
+_SIDES = (1, 2, 3, 4, 8, 15, 16, 17, 24, 31, 32, 33, 48, 60, 64, 65, 96, 101, 128, 192, 255, 256)
+_GPU_SIDES = (512, 1024, 2048, 4096)
+_LENGTHS = (1, 2, 31, 32, 33, 100, 255, 256, 257, 1000, 4099, *(2**n for n in range(9, 19)))
+_GPU_LENGTHS = (2**20, 2**22, 2**24)
+
+
+class Explorer(Panel):
+    def __init__(
+        self, title: str, experiment: Callable[..., Run], widgets: dict[str, Any], /, **first: Any
+    ) -> None:
+        self.pinned: Run | None = None
+        self._experiment = experiment
+        widgets["backend"].refuse({"gpu": status.missing()})
+        self.pin_button = controls.button("Pin this run", self._toggle_pin, "thumb-tack")
+        super().__init__(title, widgets, (self.pin_button,), **first)
+
+    def compute(self, values: dict[str, Any], progress: Callable[[float], None]) -> Run:
+        return self._experiment(progress=progress, **values)
+
+    def page(self, data: Run) -> Page:
+        return run_page(data, self.pinned)
+
+    def plot(self, data: Run) -> Figure:
+        return plots.run_maps(data)
+
+    def pin(self) -> None:
+        """Keep the current run beside the next ones."""
+        self._pin(self.data)
+
+    def unpin(self) -> None:
+        self._pin(None)
+
+    def _toggle_pin(self) -> None:
+        self._pin(None if self.pinned else self._data)  # what is on show, without waiting
+
+    def _pin(self, run: Run | None) -> None:
+        self.pinned = run
+        self.pin_button.description = "Unpin" if run else "Pin this run"
+        self.move()
+
+
+class RungExplorer(Explorer):
+    """Offers the rungs that can do the problem, and the chosen rung's parameters."""
+
+    def __init__(
+        self,
+        title: str,
+        experiment: Callable[..., Run],
+        task: Callable[..., tasks.Task],
+        ladder: Ladder,
+        problem: dict[str, Any],
+        kernel: str,
+        backend: str,
+        tuning: dict[str, Any],
+    ) -> None:
+        self._task, self._problem, self._rungs = task, list(problem), ladder.rungs
+        names = dict.fromkeys(name for rung in self._rungs.values() for name in rung.parameters)
+        self._tuning = {name: Menu(name, [None], None) for name in names}
+        widgets = problem | {
+            "backend": Menu("backend", backends.NAMES, backend),
+            "kernel": Menu("kernel", ["auto", *self._rungs], kernel),
+        }
+        super().__init__(title, experiment, widgets | self._tuning, **tuning)
+
+    def adapt(self) -> None:
+        values = self.values
+        rung = self._rungs.get(values["kernel"])
+        for name, menu in self._tuning.items():
+            parameter = rung.parameters.get(name) if rung else None
+            options = (None, *(parameter.choices if parameter else ()))
+            if options != menu.options:
+                menu.offer(options, menu.value if menu.value in options else None)
+            menu.layout.display = None if parameter else "none"
+        if "accumulate" in values:
+            menu = self.controls["accumulate"]
+            menu.refuse({name: _cannot_accumulate(values, name) for name in menu.options})
+        try:
+            task = self._task(**{name: values[name] for name in self._problem})
+            self.controls["kernel"].refuse(task.refusals(values["backend"]))
+        except (ValueError, RuntimeError):
+            self.controls["kernel"].refuse({})  # no rung is to blame, and the run will say what is
+
+
+def _cannot_accumulate(values: dict[str, Any], accumulate: str | None) -> str | None:
+    try:
+        accumulator_dtype(values["op"], inputs.dtype_named(values["dtype"]), accumulate)
+    except ValueError as error:
+        return str(error).partition(";")[0]
+    return None
+
+
+def _sizes(name: str, value: int, anywhere: Sequence[int], on_a_gpu: Sequence[int]) -> Sizes:
+    return Sizes(name, [*anywhere, *(() if status.missing() else on_a_gpu)], value)
+
+
+def matmul_explorer(
+    *,
+    m: int = 32,
+    k: int = 32,
+    n: int = 32,
+    batch: int = 1,
+    dtype: str = "float32",
+    pattern: str = "random",
+    kernel: str = "tiled",
+    backend: str = "auto",
+    **tuning: Any,
+) -> Explorer:
+    """Multiply m x k by k x n matrices on any rung."""
+    sides = {"m": m, "k": k, "n": n}
+    problem = {name: _sizes(name, side, _SIDES, _GPU_SIDES) for name, side in sides.items()} | {
+        "batch": Sizes("batch", range(1, 5), batch),
+        "dtype": Menu("dtype", tasks.MATMUL_DTYPES, dtype),
+        "pattern": Menu("pattern", inputs.PATTERNS, pattern),
+    }
+    family = experiments.matmul, tasks.matmul_task, tasks.MATMULS
+    return RungExplorer("matmul explorer", *family, problem, kernel, backend, tuning)
+
+
+def comparison_explorer(
+    *,
+    n: int = 1024,
+    op: str = "lt",
+    dtype: str = "float32",
+    pattern: str = "random",
+    kernel: str = "scalar",
+    backend: str = "auto",
+    **tuning: Any,
+) -> Explorer:
+    """Compare two vectors on any rung."""
+    problem = {
+        "n": _sizes("n", n, _LENGTHS, _GPU_LENGTHS),
+        "op": Menu("op", OPERATORS, op),
+        "dtype": Menu("dtype", inputs.DTYPES, dtype),
+        "pattern": Menu("pattern", inputs.PATTERNS, pattern),
+    }
+    family = experiments.comparison, tasks.comparison_task, tasks.COMPARISONS
+    return RungExplorer("comparison explorer", *family, problem, kernel, backend, tuning)
+
+
+def reduction_explorer(
+    *,
+    n: int = 4096,
+    rows: int = 1,
+    op: str = "sum",
+    dtype: str = "float32",
+    accumulate: str | None = None,
+    pattern: str = "random",
+    kernel: str = "tree",
+    backend: str = "auto",
+    **tuning: Any,
+) -> Explorer:
+    """Reduce each of `rows` rows of `n` elements on any rung."""
+    accumulators = [None, *(name for name in inputs.DTYPES if name != "bool")]
+    problem = {
+        "n": _sizes("n", n, _LENGTHS, _GPU_LENGTHS),
+        "rows": Sizes("rows", (1, 2, 3, 4, 8, 16, 32), rows),
+        "op": Menu("op", OPERATIONS, op),
+        "dtype": Menu("dtype", inputs.DTYPES, dtype),
+        "accumulate": Menu("accumulate", accumulators, accumulate),
+        "pattern": Menu("pattern", inputs.PATTERNS, pattern),
+    }
+    family = experiments.reduction, tasks.reduction_task, tasks.REDUCTIONS
+    return RungExplorer("reduction explorer", *family, problem, kernel, backend, tuning)
+
+
+def kernel_explorer(
+    kernel: Any,
+    *,
+    inputs: Any,
+    launch: Any,
+    reference: Any,
+    parameters: Mapping[str, Sequence[Any]] | None = None,
+    output: int = -1,
+    rtol: float | None = None,
+    atol: float | None = None,
+    backend: str = "auto",
+    **first: Any,
+) -> Explorer:
+    """Explore your own kernel, or those that a factory makes. Each parameter gets a control."""
+    fixed = {"inputs": inputs, "launch": launch, "reference": reference, "output": output}
+    fixed |= {"rtol": rtol, "atol": atol}
+    widgets = {}
+    for name, choices in (parameters or {}).items():
+        if name in (*fixed, "kernel", "backend", "progress"):
+            raise ValueError(f"a parameter cannot be called {name!r}; the explorer uses that name")
+        if not isinstance(choices, range | list | tuple) or not choices:
+            raise ValueError(f"parameter {name!r} needs a range or a list of values: {choices!r}")
+        make = slider if isinstance(choices, range) else Menu
+        widgets[name] = make(name, choices, choices[0])  # type: ignore[arg-type]
+    widgets["backend"] = Menu("backend", backends.NAMES, backend)
+    experiment = partial(experiments.own_kernel, kernel, **fixed)
+    return Explorer("kernel explorer", experiment, widgets, **first)

@@ -1,0 +1,137 @@
+"""Pieces of HTML. Text is escaped here; an argument called `html` is markup already."""
+
+import base64
+import io
+import json
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from html import escape
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from PIL import Image
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from lab.plots import style
+from lab.plots.maps import HeatMap
+from lab.sim import Report
+
+_LINE_COUNTERS = {
+    "global requests": lambda c: c.global_load_requests + c.global_store_requests,
+    "sectors": lambda c: c.global_load_sectors + c.global_store_sectors,
+    "shared wavefronts": lambda c: c.shared_wavefronts,
+    "bank conflicts": lambda c: c.bank_conflicts,
+}
+
+
+@dataclass(frozen=True)
+class Page:
+    html: str
+    values: bytes = b""  # of the heat maps' cells, for their tooltips
+
+
+def heading(text: str) -> str:
+    return f"<h4>{escape(text)}</h4>"
+
+
+def note(text: str) -> str:
+    return f'<p class="kl-note">{escape(text)}</p>'
+
+
+def row(*html: str) -> str:
+    return f'<div class="kl-row">{"".join(html)}</div>'
+
+
+def column(*html: str, grow: bool = False) -> str:
+    return f'<div class="{"kl-grow" * grow}">{"".join(html)}</div>'
+
+
+def folded(name: str, summary: str, html: str, is_open: bool = False) -> str:
+    start = f'<details class="kl-{name}-fold"{" open" * is_open}>'
+    return f"{start}<summary>{escape(summary)}</summary>{html}</details>"
+
+
+def sets(**values: Any) -> str:
+    """An attribute: clicking its element moves the panel's controls."""
+    return f'data-set="{escape(json.dumps(values))}"'
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    def line(tag: str, cells: Sequence[Any]) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(str(cell))}</{tag}>' for cell in cells)}</tr>"
+
+    body = "".join(line("td", cells) for cells in rows)
+    return f"<table>{line('th', head) if any(head) else ''}{body}</table>"
+
+
+def chart(figure: Figure) -> str:
+    """Inline SVG whose ink is the theme's text colour."""
+    svg = style.encode(figure, "svg").decode()
+    svg = re.sub(r"<(style|metadata).*?</\1>|<!--.*?-->", "", svg[svg.index("<svg") :], flags=re.S)
+    return svg.replace("#000000", "currentColor")
+
+
+@lru_cache(maxsize=32)
+def _coloured(text: str) -> list[str]:
+    return highlight(text, PythonLexer(stripnl=False), HtmlFormatter(nowrap=True)).split("\n")
+
+
+def listing(
+    source: Mapping[int, str],
+    report: Report | None = None,
+    current: Collection[int] = (),
+    faulty: Collection[int] = (),
+) -> str:
+    """Source with line numbers, and with each line's counters if there is a report."""
+    total, by_line = (report.counters, report.line_counters) if report else (None, {})
+    columns = {name: read for name, read in _LINE_COUNTERS.items() if total and read(total)}
+    rows = [f"<tr><th></th>{''.join(f'<th>{name}</th>' for name in columns)}</tr>"]
+    for number, html in zip(source, _coloured("\n".join(source.values())), strict=False):
+        counts = [read(by_line[number]) if number in by_line else 0 for read in columns.values()]
+        cells = "".join(f"<td>{count:,}</td>" if count else "<td></td>" for count in counts)
+        kind = "kl-current" * (number in current) + " kl-faulty" * (number in faulty)
+        rows.append(
+            f'<tr class="{kind}"><td class="kl-note">{number}</td>{cells}'
+            f'<td class="kl-code">{html}</td></tr>'
+        )
+    return f'<div class="kl-source"><table>{"".join(rows)}</table></div>'
+
+
+def heat_maps(maps: Sequence[HeatMap]) -> Page:
+    starts = np.cumsum([0, *(heat.cells.size for heat in maps)]).tolist()
+    html = "".join(
+        f'<figure class="kl-map">{heading(heat.title)}{_heat_map(heat, start)}</figure>'
+        for heat, start in zip(maps, starts, strict=False)
+    )
+    return Page(row(html), b"".join(heat.cells.astype("<f8").tobytes() for heat in maps))
+
+
+def _heat_map(heat: HeatMap, start: int) -> str:
+    if heat.layout == (1, 1):
+        return f'<div class="kl-number">{heat.cells[0, 0]:.8g}</div>'
+    file = io.BytesIO()
+    Image.fromarray(heat.pixels()).save(file, "png", compress_level=1)
+    (rows, columns), (across, down) = heat.cells.shape, heat.axes
+    is_pooled = heat.is_error and heat.step != (1, 1)
+    about = {"rows": rows, "columns": columns, "start": start, "step": heat.step}
+    about |= {"shape": heat.shape, "width": heat.layout[1], "patch": ", worst nearby" * is_pooled}
+    ramp = ",".join(to_hex(heat.colours(position)) for position in np.linspace(0, 1, 9))
+    low, high = heat.limits
+
+    def ends(kind: str, *labels: Any) -> str:
+        return f'<div class="kl-ends {kind}">{"".join(f"<span>{x}</span>" for x in labels)}</div>'
+
+    return (
+        f'<div class="kl-plot">{ends("kl-down", *(0, down, heat.layout[0] - 1) * bool(down))}'
+        f'<img alt="{escape(heat.title)}" data-map="{escape(json.dumps(about))}" '
+        f'src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">'
+        f"<span></span>{ends('', 0, across, heat.layout[1] - 1)}<span></span>"
+        f'<div class="kl-ends">{low:.3g}<span class="kl-scale" '
+        f'style="background:linear-gradient(90deg,{ramp})"></span>{high:.3g}</div></div>'
+    )

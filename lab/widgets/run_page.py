@@ -1,0 +1,104 @@
+"""An explorer's page: a run, beside the pinned one."""
+
+from collections.abc import Callable
+from html import escape
+
+import numpy as np
+
+from lab.experiments import Run, Time
+from lab.experiments.results import describe
+from lab.plots import style
+from lab.plots.maps import maps_of
+from lab.sim import Counters
+from lab.widgets import markup
+from lab.widgets.markup import Page, column, heading, note
+
+_COUNTERS: dict[str, Callable[[Counters], float]] = {
+    "global load sectors": lambda c: c.global_load_sectors,
+    "global store sectors": lambda c: c.global_store_sectors,
+    "shared wavefronts": lambda c: c.shared_wavefronts,
+    "bank conflicts": lambda c: c.bank_conflicts,
+    "divergent branches": lambda c: c.divergent_branches,
+    "barriers": lambda c: c.barriers,
+    "atomics": lambda c: c.atomics,
+    "flops a byte": lambda c: round(c.arithmetic_intensity, 2),
+    "active lanes of 32": lambda c: round(c.active_lanes, 1),
+}
+
+
+def run_page(run: Run, pinned: Run | None) -> Page:
+    maps = markup.heat_maps(maps_of(run))
+    where = "the simulator" if run.backend == "sim" else "the GPU"
+    faulty = {line for fault in run.faults for line in fault.lines}
+    # Helper launches, which pad or copy, have reports too.
+    own = next((r for r in run.reports if _is_about(r.source, run.source)), None)
+    hints = "".join(hint._repr_html_() for hint in run.hints)
+    parts = [
+        f'<p class="kl-summary"><span class="kl-{"good" if run.ok else "bad"}">{run.verdict}</span>'
+        f" <b>{escape(describe(run.kernel, run.settings))}</b> on {where}. {escape(run.title)}</p>",
+        note(run.idea),
+        note(f"Pinned: {pinned!r}") if pinned else "",
+        *(fault._repr_html_() for fault in run.faults),
+        maps.html,
+        _key(run),
+        markup.row(_errors(run, pinned), _counters(run, pinned), _times(run, pinned)),
+        markup.folded("hints", f"Hints ({len(run.hints)})", hints) if hints else "",
+        markup.folded("source", "Source", markup.listing(run.source, own, faulty=faulty)),
+    ]
+    return Page("".join(parts), maps.values)
+
+
+def _is_about(counted: dict[int, str], source: dict[int, str]) -> bool:
+    return any(source.get(number, "").strip() == text for number, text in counted.items())
+
+
+def _key(run: Run) -> str:
+    keys = [] if run.errors.ok else ["In the error map, red is outside the bound."]
+    if not all(np.isfinite(array.astype(float)).all() for array in (run.result, run.reference)):
+        keys.append("Grey is NaN, white is +inf and black is -inf.")
+    return note(" ".join(keys)) if keys and run.result.size > 1 else ""
+
+
+def _errors(run: Run, pinned: Run | None) -> str:
+    before = pinned.errors.largest() if pinned else {}
+    rows = [
+        [name, *(f"{x:.3g}" for x in (*pair, *before.get(name, ())[:1]))]
+        for name, pair in run.errors.largest().items()
+    ]
+    head = ["", "largest", "bound", *["pinned"] * bool(pinned)]
+    return column(heading("Error against NumPy"), markup.table(head, rows))
+
+
+def _counters(run: Run, pinned: Run | None) -> str:
+    if not run.reports:
+        return ""
+    totals = [each.counters for each in (run, pinned) if each and each.reports]
+    rows = [
+        [name, *(f"{read(total):,}" for total in totals)]
+        for name, read in _COUNTERS.items()
+        if name == "bank conflicts" or any(map(read, totals))
+    ]
+    head = ["", "now", "pinned"] if len(totals) > 1 else []
+    return column(heading("Simulated counters"), markup.table(head, rows))
+
+
+def _times(run: Run, pinned: Run | None) -> str:
+    groups: dict[str, list[tuple[str, Time]]] = {}
+    for time in run.times:
+        groups.setdefault(time.group, []).append((time.label, time))
+    for time in pinned.times if pinned else ():
+        if time.origin in ("live", "recorded") and not time.is_peer:
+            # "this size" may have been another size when the run was pinned.
+            group = time.group if time.group in groups else f"Pinned run: {time.group}"
+            groups.setdefault(group, []).append((f"{time.label}, pinned", time))
+    cells = []
+    for group, rows in groups.items():
+        cells.append(f'<span class="kl-note">{escape(group)}</span>')
+        longest = max(time.seconds for _, time in rows)
+        for label, time in rows:
+            share = time.seconds / longest if time.origin in ("live", "recorded") else 0
+            colour = style.ORANGE if time.is_peer else style.BLUE
+            bar = f'<i style="width:{share:.1%};background:{colour}"></i>' if share else "<b></b>"
+            cells.append(f"<span>{escape(label)}</span>{bar}{style.duration(time.seconds)}")
+    times = f'<div class="kl-time">{"".join(cells)}</div>'
+    return column(heading("Time"), times, *map(note, run.notes), grow=True)
