@@ -22,9 +22,11 @@ def origin_in(buffer: Buffer, array: np.ndarray, name: str, owns_buffer: bool = 
 class DeviceArray:
     """A view of a Buffer, which remembers between launches which bytes were never written."""
 
+    __cuda_ndarray__ = True  # how Numba recognises its own
+
     def __init__(self, buffer: Buffer, elements: np.ndarray, stream: Any = 0) -> None:
         self._buffer = buffer
-        self._elements = elements
+        self.elements = elements
         self.stream = stream
 
     @classmethod
@@ -43,31 +45,31 @@ class DeviceArray:
         return cls(buffer, np.ndarray(shape, dtype, buffer.raw, strides=strides, order=order))
 
     def origin(self, name: str) -> Origin:
-        return origin_in(self._buffer, self._elements, name)
+        return origin_in(self._buffer, self.elements, name)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._elements.shape
+        return self.elements.shape
 
     @property
     def strides(self) -> tuple[int, ...]:
-        return self._elements.strides
+        return self.elements.strides
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._elements.dtype
+        return self.elements.dtype
 
     @property
     def ndim(self) -> int:
-        return self._elements.ndim
+        return self.elements.ndim
 
     @property
     def size(self) -> int:
-        return self._elements.size
+        return self.elements.size
 
     @property
     def nbytes(self) -> int:
-        return self._elements.nbytes
+        return self.elements.nbytes
 
     alloc_size = nbytes
 
@@ -76,22 +78,22 @@ class DeviceArray:
         return {"C_CONTIGUOUS": self.is_c_contiguous(), "F_CONTIGUOUS": self.is_f_contiguous()}
 
     def is_c_contiguous(self) -> bool:
-        return self._elements.flags.c_contiguous
+        return self.elements.flags.c_contiguous
 
     def is_f_contiguous(self) -> bool:
-        return self._elements.flags.f_contiguous
+        return self.elements.flags.f_contiguous
 
     def __len__(self) -> int:
-        return len(self._elements)
+        return len(self.elements)
 
     def __repr__(self) -> str:
         return f"<simulated device array, shape {self.shape}, {self.dtype}>"
 
     def copy_to_host(self, ary: np.ndarray | None = None, stream: Any = 0) -> Any:
         if ary is None:
-            return self._elements.copy(order="K")
+            return self.elements.copy(order="K")
         _check_alike(self, ary)
-        ary[...] = self._elements.reshape(ary.shape)
+        ary[...] = self.elements.reshape(ary.shape)
         return ary
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
@@ -99,20 +101,30 @@ class DeviceArray:
 
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
         _check_alike(self, ary)
-        self[...] = np.asarray(ary).reshape(self.shape)
+        self[...] = np.asarray(ary).reshape(self.shape) if ary.shape != self.shape else ary
 
     def __getitem__(self, index: Any) -> Any:
-        part = self._elements[_basic(index)]
+        part = self.elements[_basic(index)]
         return self._viewing(part) if isinstance(part, np.ndarray) else part.copy()
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self._elements[_basic(index)] = (
-            np.asarray(value) if isinstance(value, DeviceArray) else value
-        )
-        if (unwritten := self._buffer.unwritten) is not None and self.size:
-            size, offset = self.dtype.itemsize, self.origin("").offset
-            flags = np.ndarray(self.shape, f"V{size}", unwritten.raw, offset, self.strides)
-            flags[index] = np.void(size)
+        if isinstance(index, str):
+            self[index][...] = value
+            return
+        on_device = isinstance(value, DeviceArray)
+        self.elements[_basic(index)] = value.elements if on_device else value
+        copied = value._unwritten() if on_device and value.dtype == self.dtype else None
+        if copied is not None and self._buffer.unwritten is None:
+            self._buffer.unwritten = Buffer("global", np.zeros(self._buffer.size, np.uint8))
+        if (flags := self._unwritten()) is not None:
+            flags[index] = np.void(self.dtype.itemsize) if copied is None else copied
+
+    def _unwritten(self) -> np.ndarray | None:
+        """The buffer's flags, laid out like the elements."""
+        if (unwritten := self._buffer.unwritten) is None or not self.size:
+            return None
+        dtype, offset = f"V{self.dtype.itemsize}", self.origin("").offset
+        return np.ndarray(self.shape, dtype, unwritten.raw, offset, self.strides)
 
     def _viewing(self, elements: np.ndarray) -> "DeviceArray":
         if elements.size and not np.may_share_memory(elements, self._buffer.raw):
@@ -120,20 +132,20 @@ class DeviceArray:
         return DeviceArray(self._buffer, elements, self.stream)
 
     def reshape(self, *shape: Any, order: Any = "C") -> "DeviceArray":
-        return self._viewing(self._elements.reshape(*shape, order=order))
+        return self._viewing(self.elements.reshape(*shape, order=order))
 
     def ravel(self, order: Any = "C", stream: Any = 0) -> "DeviceArray":
-        return self._viewing(self._elements.ravel(order))
+        return self._viewing(self.elements.ravel(order))
 
     def squeeze(self, axis: Any = None, stream: Any = 0) -> "DeviceArray":
-        return self._viewing(self._elements.squeeze(axis))
+        return self._viewing(self.elements.squeeze(axis))
 
     def view(self, dtype: Any) -> "DeviceArray":
-        return self._viewing(self._elements.view(dtype))
+        return self._viewing(self.elements.view(dtype))
 
     def transpose(self, axes: Any = None) -> "DeviceArray":
         """A new array, as in Numba."""
-        flipped = self._elements.transpose(axes)
+        flipped = self.elements.transpose(axes)
         result = DeviceArray.empty(flipped.shape, self.dtype)
         result[...] = flipped
         return result
@@ -144,7 +156,7 @@ class DeviceArray:
         return [self[start : start + section] for start in range(0, len(self), section)]
 
     def bind(self, stream: Any = 0) -> "DeviceArray":
-        return DeviceArray(self._buffer, self._elements, stream)
+        return DeviceArray(self._buffer, self.elements, stream)
 
 
 def _basic(index: Any) -> Any:

@@ -1,6 +1,7 @@
 """Compiles a kernel once for each set of argument types, and keeps the result on the kernel."""
 
 import inspect
+from contextlib import suppress
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
@@ -48,6 +49,8 @@ def compile_kernel(kernel: Any, arguments: tuple[Type, ...], traced: bool = Fals
     """Like Numba, this freezes the values of globals when it first sees these argument types."""
     function = python_function(kernel)
     cache = _cache(kernel)
+    with suppress(Refusal):  # compiling says why, with the line
+        arguments, _ = apply_signature(kernel, arguments, is_kernel=True)
     key = (function.__code__, "kernel", arguments, traced)
     if key not in cache:
         try:

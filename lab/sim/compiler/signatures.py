@@ -1,5 +1,6 @@
 """Declared signatures, such as `@cuda.jit("void(float32[:], int32)")`."""
 
+from functools import lru_cache
 from typing import Any
 
 import numba
@@ -15,7 +16,7 @@ def apply_signature(
     function: Any, arguments: tuple[Type, ...], is_kernel: bool
 ) -> tuple[tuple[Type, ...], Type | None]:
     """The parameter types that the function runs with, and its result type if one is declared."""
-    declared = [_read(signature) for signature in _declared(function)]
+    declared = [read(signature) for signature in _declared(function)]
     if not declared:
         return arguments, None
     rated = []
@@ -42,10 +43,14 @@ def _declared(function: Any) -> list[Any]:
     return [overload.signature for overload in function.overloads.values()]
 
 
-def _read(signature: Any) -> tuple[tuple[Type, ...], Type | None]:
+@lru_cache(maxsize=256)
+def read(signature: Any) -> tuple[tuple[Type, ...], Type | None]:
+    """A signature's parameter types, and its result type if it has one."""
     if isinstance(signature, str):
-        names = vars(numba.types) | {"bfloat16": getattr(numba.cuda.types, "bfloat16", None)}
+        names = vars(numba.types) | vars(getattr(numba.cuda, "types", numba.types))
         signature = eval(signature, {}, names)  # Numba evaluates these strings too
+    if not isinstance(signature, tuple) and not hasattr(signature, "return_type"):
+        raise Refusal(f"{signature} is not a signature such as `void(float32[:])`")
     if isinstance(signature, tuple):
         return tuple(map(from_numba, signature)), None
     result = signature.return_type

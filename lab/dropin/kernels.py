@@ -1,0 +1,145 @@
+"""Stand-ins for `cuda.jit` and for the methods with which a kernel is launched."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numba.core.errors import TypingError
+
+from lab import hardware
+from lab._numba import cuda
+from lab.dropin import arrays
+from lab.sim import CompileError, Report, SimulationLimit, simulate
+from lab.sim.budget import DEFAULT_LIMIT
+from lab.sim.compiler import signatures
+from lab.sim.compiler.program import compile_kernel
+from lab.sim.errors import Refusal
+from lab.sim.types import NONE
+
+_numba_jit = cuda.jit
+
+
+class KernelFault(RuntimeError):  # noqa: N818
+    """A launch had faults. The message shows them, and `report` holds them."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__("\n\n".join(map(str, [f"in kernel {report.kernel}", *report.faults])))
+        self.report = report
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.report,)
+
+
+class KernelWarning(UserWarning):
+    """A fault that current GPUs tolerate."""
+
+
+class KernelTypingError(CompileError, TypingError):
+    """A CompileError that programs written for Numba catch too."""
+
+
+@contextmanager
+def _errors_for_programs() -> Iterator[None]:
+    """Without the simulator's own frames, which would bury the line at fault."""
+    try:
+        yield
+    except CompileError as error:
+        translated = KernelTypingError(str(error))
+        translated.line = error.line
+        raise translated from None
+    except SimulationLimit as error:
+        advice = "In drop-in mode, the environment variable KERNEL_LAB_LIMIT sets the limit."
+        raise SimulationLimit(f"{error}\n{advice}") from None
+
+
+def jit(func_or_sig: Any = None, *args: Any, **options: Any) -> Any:
+    """Numba compiles declared signatures at once, for a GPU. Here the simulator does."""
+    options.pop("cache", None)  # there is no machine code to keep
+    if not (isinstance(func_or_sig, str | tuple | list) or hasattr(func_or_sig, "return_type")):
+        return _numba_jit(func_or_sig, *args, **options)
+
+    def decorate(function: Any) -> Any:
+        kernel = _numba_jit(function, *args, **options)
+        declared = func_or_sig if isinstance(func_or_sig, list) else [func_or_sig]
+        kernel.declared_signatures = declared
+        for signature in [] if kernel.targetoptions["device"] else declared:
+            try:
+                parameters, result = signatures.read(signature)
+            except Refusal as reason:
+                raise KernelTypingError(f"{function.__name__}: {reason}") from None
+            if result not in (None, NONE):
+                raise TypeError("CUDA kernel must have void return type.")
+            with _errors_for_programs():
+                compile_kernel(kernel, parameters)
+        return kernel
+
+    return decorate
+
+
+def _limit() -> float:
+    text = os.environ.get("KERNEL_LAB_LIMIT")
+    try:
+        return float(text) if text else DEFAULT_LIMIT
+    except ValueError:
+        raise ValueError(f"KERNEL_LAB_LIMIT must be a number such as 1e12, not {text!r}") from None
+
+
+def _on_device(argument: Any, copies: list[tuple[Any, Any]]) -> Any:
+    """As in Numba, a host array is copied to the device for the launch, and back after it."""
+    if isinstance(argument, tuple):
+        parts = [_on_device(part, copies) for part in argument]
+        return getattr(argument, "_make", tuple)(parts)
+    hint = type(argument) if isinstance(argument, cuda.In | cuda.Out | cuda.InOut) else cuda.InOut
+    value = argument.value if isinstance(argument, hint) else argument
+    if not isinstance(value, np.ndarray) or arrays.is_cuda_array(value):
+        return value
+    if not value.flags.writeable or value.dtype.hasobject:
+        return value
+    copy = arrays.to_device(value, copy=hint is not cuda.Out)
+    if hint is not cuda.In:
+        copies.append((copy, value))
+    return copy
+
+
+def _launch(kernel: Any, grid: Any, block: Any, shared_bytes: int, *args: Any) -> None:
+    copies: list[tuple[Any, Any]] = []
+    values = _on_device(args, copies)
+    with _errors_for_programs():
+        report = simulate(
+            kernel, grid, block, *values, shared_bytes=shared_bytes, count=False, limit=_limit()
+        )
+    for copy, host in copies:
+        copy.copy_to_host(host)
+    if any(fault.severity == "error" for fault in report.faults):
+        raise KernelFault(report)
+    for fault in report.faults:
+        warnings.warn(f"in kernel {report.kernel}: {fault}", KernelWarning, stacklevel=2)
+
+
+def configure(
+    kernel: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
+) -> Callable[..., None]:
+    return partial(_launch, kernel, griddim, blockdim, sharedmem)
+
+
+def forall(
+    kernel: Any, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
+) -> Callable[..., None]:
+    if ntasks < 0:
+        raise ValueError(f"forall needs a number of tasks from 0 up, not {ntasks}")
+    if not ntasks:
+        return lambda *args: None
+    # The driver suggests the largest block for a kernel with few registers.
+    threads = tpb or hardware.MAX_THREADS_PER_BLOCK
+    return configure(kernel, hardware.ceil_div(ntasks, threads), threads, stream, sharedmem)
+
+
+METHODS: dict[str, Any] = {
+    "configure": configure,
+    "forall": forall,
+    "specialize": lambda kernel, *args: kernel,
+}
