@@ -39,6 +39,10 @@ def tidy(axes: Any, grid: str = "both") -> None:
     axes.set_axisbelow(True)
 
 
+def legend(axes: Any, title: str | None = None) -> None:
+    axes.legend(title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
+
+
 def encode(figure: Figure, kind: str = "png") -> bytes:
     file = io.BytesIO()
     with drawing:

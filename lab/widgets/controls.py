@@ -79,8 +79,8 @@ def slider(name: str, values: range, value: int) -> Any:
     return control
 
 
-def button(text: str, action: Any, icon: str = "") -> Any:
-    control = ipywidgets.Button(description=text, icon=icon)
+def button(text: str, action: Any, icon: str, tooltip: str | None = None) -> Any:
+    control = ipywidgets.Button(description=text, icon=icon, tooltip=tooltip)
     control.on_click(lambda _: action())
     return control
 

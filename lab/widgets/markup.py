@@ -135,3 +135,19 @@ def _heat_map(heat: HeatMap, start: int) -> str:
         f'<div class="kl-ends">{low:.3g}<span class="kl-scale" '
         f'style="background:linear-gradient(90deg,{ramp})"></span>{high:.3g}</div></div>'
     )
+
+
+def cell(kind: str, tip: str = "", text: Any = "", attributes: str = "") -> str:
+    tooltip = f' data-tip="{escape(tip)}"' if tip else ""
+    return f'<i class="{kind}"{tooltip} {attributes}>{escape(str(text))}</i>'
+
+
+def cells(html: Iterable[str], columns: int, pixels: int, first_column: str = "") -> str:
+    layout = f"--cell:{pixels}px;grid-template-columns:{first_column} repeat({columns},{pixels}px)"
+    return f'<div class="kl-cells" style="{layout}">{"".join(html)}</div>'
+
+
+def key(kinds: Mapping[str, str]) -> str:
+    """A legend: for each class of cell, what it means."""
+    keys = (f'<span class="kl-key {kind}"></span>{escape(text)}' for kind, text in kinds.items())
+    return f'<p class="kl-note">{"".join(keys)}</p>'

@@ -15,7 +15,7 @@ import traitlets
 from matplotlib.figure import Figure
 
 from lab.plots import style
-from lab.widgets import controls
+from lab.widgets import controls, markup
 from lab.widgets.markup import Page
 from lab.widgets.worker import CancelledError, Worker
 
@@ -35,7 +35,11 @@ class Panel(ipywidgets.VBox):
         raise NotImplementedError
 
     def page(self, data: Any) -> Page:
-        raise NotImplementedError
+        return Page(self.chart(data))
+
+    def chart(self, data: Any) -> str:
+        with style.drawing:
+            return markup.chart(self.plot(data))
 
     def plot(self, data: Any) -> Figure:
         raise NotImplementedError

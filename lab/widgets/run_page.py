@@ -5,8 +5,8 @@ from html import escape
 
 import numpy as np
 
-from lab.experiments import Run, Time
-from lab.experiments.results import describe
+from lab.experiments import Run
+from lab.experiments.results import Time, describe
 from lab.plots import style
 from lab.plots.maps import maps_of
 from lab.sim import Counters

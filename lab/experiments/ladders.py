@@ -1,0 +1,173 @@
+"""Every rung beside its peers, from recorded times; and occupancy."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from lab import hardware, recordings
+from lab.experiments import inputs, tasks
+from lab.experiments.results import Progress
+from lab.experiments.times import shape_text
+from lab.hardware import Occupancy
+from lab.operations.backends import Simulator
+from lab.operations.call import Call
+from lab.recordings import Entry, Recording
+
+LADDERS = {"matmul": tasks.MATMULS, "lt": tasks.COMPARISONS, "sum": tasks.REDUCTIONS}
+VIEWS = ("rungs", "sizes", "tiles", "roofline")
+# Whole tiles of every rung fit in this, and it is quick to simulate.
+COUNTED_SIDE = 256
+
+
+@dataclass(frozen=True, repr=False)
+class Ladder:
+    recording: Recording
+    op: str
+    dtype: str
+    size: int
+    view: str
+    intensity: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def unit(self) -> str:
+        if self.op != "matmul":
+            return "GB/s"
+        return "TOP/s" if "int" in self.dtype else "TFLOP/s"
+
+    @property
+    def title(self) -> str:
+        size = shape_text(_shape(self.op, self.size))
+        where = "" if self.view == "sizes" else f" of {size}"
+        return f"{self.dtype} {self.op}{where}, recorded on {self.recording.gpu}"
+
+    @staticmethod
+    def rate(entry: Entry) -> float:
+        """In TFLOP/s for matmul, otherwise in GB/s of operands and results."""
+        if entry.op == "matmul":
+            return 2 * prod(entry.shape) / entry.timing.median / 1e12
+        itemsize = inputs.DTYPES[entry.dtype].itemsize
+        moved = 2 * itemsize + 1 if entry.op == "lt" else itemsize
+        return prod(entry.shape) * moved / entry.timing.median / 1e9
+
+    def entries(self, size: int | None = None) -> list[Entry]:
+        shape = _shape(self.op, size or self.size)
+        return self.recording.select(op=self.op, dtype=self.dtype, shape=shape)
+
+    def fastest(self, size: int | None = None) -> dict[str, Entry]:
+        """Each kernel's best entry: the rungs in the ladder's order, then `auto`, then peers."""
+        order = {name: step for step, name in enumerate([*LADDERS[self.op].rungs, "auto"])}
+        entries = sorted(
+            self.entries(size), key=lambda e: (order.get(e.kernel, len(order)), -e.timing.median)
+        )
+        return {entry.kernel: entry for entry in entries}
+
+    @property
+    def rungs(self) -> dict[str, Entry]:
+        return {name: entry for name, entry in self.fastest().items() if not entry.is_peer}
+
+    @property
+    def peers(self) -> dict[str, Entry]:
+        return {name: entry for name, entry in self.fastest().items() if entry.is_peer}
+
+    @property
+    def sizes(self) -> list[int]:
+        return recorded_sizes(self.recording, self.op, self.dtype)
+
+    @property
+    def compute_roof(self) -> float:
+        return max(map(self.rate, self.recording.select(op=self.op, dtype=self.dtype)))
+
+    @property
+    def memory_roof(self) -> float | None:
+        """The best GB/s of any recorded sum."""
+        return max(map(self.rate, self.recording.select(op="sum")), default=None)
+
+    def __repr__(self) -> str:
+        return f"<ladder: {self.title}>"
+
+
+def _shape(op: str, size: int) -> tuple[int, ...]:
+    return (1, size, size, size) if op == "matmul" else (size,)
+
+
+def recorded_sizes(recording: Recording, op: str, dtype: str) -> list[int]:
+    entries = recording.select(op=op, dtype=dtype)
+    return sorted({e.shape[-1] for e in entries if e.shape and e.shape == _shape(op, e.shape[-1])})
+
+
+def ladder(
+    *,
+    op: str = "matmul",
+    dtype: str = "float32",
+    size: int | None = None,
+    view: str = "rungs",
+    recording: Recording | None = None,
+    progress: Progress = None,
+) -> Ladder:
+    """Recorded times at one size, by default the largest."""
+    inputs.check_choice("operation", op, LADDERS)
+    inputs.check_choice("view", view, VIEWS)
+    recording = recording or recordings.load()
+    if not (sizes := recorded_sizes(recording, op, dtype)):
+        known = ", ".join(dict.fromkeys(entry.dtype for entry in recording.select(op=op)))
+        raise ValueError(f"{op} of {dtype} is not recorded; recorded dtypes: {known or 'none'}")
+    if size is not None and size not in sizes:
+        known = ", ".join(map(str, sizes))
+        raise ValueError(f"{op} is not recorded at size {size}; choose from {known}")
+    found = Ladder(recording, op, dtype, size or sizes[-1], view)
+    if view == "roofline":
+        if op != "matmul":
+            raise ValueError(f"the roofline is for matmul: every rung of {op} moves the same bytes")
+        # "dot" has a block for each output: far too many to simulate, and never a fit here.
+        counted = [name for name in found.rungs if name in tasks.MATMULS.rungs and name != "dot"]
+        for done, name in enumerate(counted):
+            if progress:
+                progress(done / len(counted))
+            found.intensity[name] = _intensity(dtype, name, **found.rungs[name].tuning)
+    return found
+
+
+@cache
+def _intensity(dtype: str, kernel: str, **tuning: Any) -> float:
+    """Flops for each byte loaded. Both grow in step with k, so a short k stands for any."""
+    m, k, n = COUNTED_SIDE, 64, COUNTED_SIDE
+    task, simulator = tasks.matmul_task(m, k, n, 1, dtype, "ones"), Simulator(count=True)
+    task.launch(Call(simulator, tuning), *task.operands(), kernel=kernel, out=None)
+    loaded = sum(report.counters.global_load_bytes for report in simulator.reports)
+    return 2 * m * k * n / loaded if loaded else np.nan
+
+
+@dataclass(frozen=True)
+class OccupancySweep:
+    """Occupancy as one resource varies and the other two stay as chosen."""
+
+    threads: int
+    shared_kib: int
+    registers: int
+    chosen: Occupancy
+    by_threads: dict[int, Occupancy] = field(repr=False)
+    by_shared_kib: dict[int, Occupancy] = field(repr=False)
+    by_registers: dict[int, Occupancy] = field(repr=False)
+
+
+def occupancy(
+    *, threads: int = 256, shared_kib: int = 0, registers: int = 32, cc: Any = "sm_90"
+) -> OccupancySweep:
+    inputs.check_whole(0, threads=threads, shared_kib=shared_kib, registers=registers)
+
+    def fit(threads: int = threads, kib: int = shared_kib, registers: int = registers) -> Occupancy:
+        return hardware.occupancy(threads, 1024 * kib, registers, cc)
+
+    most_kib = hardware.architecture(cc).shared_bytes_per_block // 1024
+    return OccupancySweep(
+        threads,
+        shared_kib,
+        registers,
+        fit(),
+        {n: fit(threads=n) for n in range(32, hardware.MAX_THREADS_PER_BLOCK + 1, 32)},
+        {n: fit(kib=n) for n in range(most_kib + 1)},
+        {n: fit(registers=n) for n in range(1, hardware.MAX_REGISTERS_PER_THREAD + 1)},
+    )

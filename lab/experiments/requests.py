@@ -1,0 +1,131 @@
+"""What one warp asks of memory, in sectors and in banks."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from lab._numba import cuda
+from lab.experiments import inputs
+from lab.experiments.stepping import Trace, trace
+from lab.hardware import WARP_SIZE, ceil_div
+from lab.sim import Report
+from lab.sim.observers.transactions import count_sectors, count_wavefronts
+from lab.sim.trace import Touch
+
+STRIDED_DTYPES = ("float16", "float32", "float64")
+
+
+@dataclass(frozen=True)
+class Request:
+    """One load or store by one warp. `addresses` are in bytes, one for each of `lanes`."""
+
+    array: str
+    space: str
+    kind: str
+    line: int
+    size: int
+    lanes: np.ndarray
+    addresses: np.ndarray
+
+    @property
+    def sectors(self) -> int:
+        return 0 if self.space == "shared" else count_sectors(*self._by_lane(), self.size)[1]
+
+    @property
+    def wavefronts(self) -> int:
+        return self._wavefronts()[1]
+
+    @property
+    def ideal_wavefronts(self) -> int:
+        return self._wavefronts()[2]
+
+    def _wavefronts(self) -> tuple[int, int, int]:
+        if self.space != "shared":
+            return 0, 0, 0
+        return count_wavefronts(*self._by_lane(), self.size, self.kind == "load")
+
+    def _by_lane(self) -> tuple[np.ndarray, np.ndarray]:
+        addresses, active = np.zeros((1, WARP_SIZE), np.int64), np.zeros((1, WARP_SIZE), bool)
+        addresses[0, self.lanes], active[0, self.lanes] = self.addresses, True
+        return addresses, active
+
+
+@dataclass(frozen=True, repr=False)
+class WarpAccess:
+    requests: list[Request]
+    report: Report
+    source: dict[int, str]
+
+    @property
+    def sectors(self) -> int:
+        return sum(request.sectors for request in self.requests)
+
+    @property
+    def wavefronts(self) -> int:
+        return sum(request.wavefronts for request in self.requests)
+
+    def __repr__(self) -> str:
+        return f"<a warp's access: sectors={self.sectors}, wavefronts={self.wavefronts}>"
+
+
+def accesses_in(traced: Trace) -> dict[tuple[int, str, str, int], list[Touch]]:
+    """Each time that an access ran, by (line, kind, array, position among such on the line)."""
+    found: dict[tuple[int, str, str, int], list[Touch]] = {}
+    for step in traced.steps:
+        seen = []
+        for touch in step.touches:
+            seen.append(place := (step.line, touch.kind, touch.array.name))
+            # A loop in a device function is one step, and should not flood the list.
+            found.setdefault((*place, min(seen.count(place), 4)), []).append(touch)
+    return found
+
+
+def warp_access(traced: Trace, access: int = 0, warp: int = 0, block: int = 0) -> WarpAccess:
+    """A warp's first request at one of a traced kernel's accesses, if it makes any."""
+    accesses = list(accesses_in(traced).items())
+    if not accesses:
+        raise ValueError(f"{traced.report.kernel} touches neither global nor shared memory")
+    inputs.check_choice("access", access, range(len(accesses)))
+    inputs.check_choice("warp", warp, range(ceil_div(traced.block_size, WARP_SIZE)))
+    (line, kind, name, _), touches = accesses[access]
+    for touch in touches:
+        blocks, threads = np.divmod(touch.threads, traced.block_size)
+        if (mine := (blocks == block) & (threads // WARP_SIZE == warp)).any():
+            lanes, addresses = threads[mine] % WARP_SIZE, touch.addresses[mine]
+            request = Request(name, touch.array.space, kind, line, touch.size, lanes, addresses)
+            return WarpAccess([request], traced.report, traced.source)
+    return WarpAccess([], traced.report, traced.source)
+
+
+@cache
+def _make_kernel(padded_width: int, number: Any) -> Any:
+    @cuda.jit
+    def strided(table: Any, out: Any, stride: int, offset: int) -> None:
+        tile = cuda.shared.array((64, padded_width), number)
+        lane = cuda.threadIdx.x
+        position = offset + lane * stride
+        row, column = position // 32, position % 32
+        value = table[row, column]
+        tile[row, column] = value
+        cuda.syncwarp()
+        out[lane] = tile[row, column]
+
+    return strided
+
+
+def strided_access(
+    *, stride: int = 1, padding: int = 0, offset: int = 0, dtype: str = "float32"
+) -> WarpAccess:
+    """Lane i loads element `offset + i * stride` of a table 32 wide, from each kind of memory."""
+    inputs.check_whole(0, stride=stride, padding=padding, offset=offset)
+    if stride > 64 or padding > 32 or offset > 32:
+        raise ValueError("the stride is at most 64, and the padding and the offset at most 32")
+    stored = inputs.dtype_named(dtype, STRIDED_DTYPES)
+    table, out = np.ones((64, 32 + padding), stored), np.zeros(WARP_SIZE, stored)
+    kernel = _make_kernel(table.shape[1], stored.type)
+    traced = trace(kernel, 1, WARP_SIZE, table, out, stride, offset)
+    loads = [n for n, (_, kind, _, _) in enumerate(accesses_in(traced)) if kind == "load"]
+    requests = [warp_access(traced, load).requests[0] for load in loads]
+    return WarpAccess(requests, traced.report, traced.source)

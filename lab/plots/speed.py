@@ -1,0 +1,111 @@
+"""Charts of recorded speed, and of occupancy."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from lab.experiments import Ladder, OccupancySweep
+from lab.experiments.results import describe
+from lab.plots import style
+from lab.recordings import Entry
+
+
+def ladder_chart(ladder: Ladder) -> Figure:
+    """The chart that `ladder.view` names."""
+    views = {"rungs": _rungs, "sizes": _sizes, "tiles": _tiles, "roofline": _roofline}
+    figure = views[ladder.view](ladder)
+    figure.suptitle(ladder.title, fontsize=11, parse_math=False)
+    return figure
+
+
+def _bars(ladder: Ladder, entries: list[Entry], row_height: float) -> Figure:
+    figure = style.new_figure(1.0 + row_height * len(entries))
+    axes, rates = figure.subplots(), [ladder.rate(entry) for entry in entries]
+    peer = max(ladder.peers.values(), key=ladder.rate, default=None)
+    names = list(dict.fromkeys(entry.kernel for entry in entries))
+    shades = (style.BLUE, style.SKY if ladder.view == "tiles" else style.BLUE)
+    colours = [style.ORANGE if e.is_peer else shades[names.index(e.kernel) % 2] for e in entries]
+    bars = axes.barh(range(len(entries)), rates, color=colours)
+    labels = []
+    for entry, rate in zip(entries, rates, strict=True):
+        figure_text = f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
+        has_share = peer is not None and not entry.is_peer
+        share = f"  ({rate / ladder.rate(peer):.2f} of {peer.kernel})" if peer and has_share else ""
+        labels.append(figure_text + share)
+    axes.bar_label(bars, labels, padding=4, fontsize=9)
+    axes.set_yticks(range(len(entries)), [describe(e.kernel, e.tuning) for e in entries], size=9)
+    axes.set(xlim=(0, 1.35 * max(rates)), ylim=(len(entries) - 0.4, -0.6))
+    axes.set_xlabel(f"{ladder.unit} (higher is faster)")
+    style.tidy(axes, "x")
+    return figure
+
+
+def _rungs(ladder: Ladder) -> Figure:
+    return _bars(ladder, list(ladder.fastest().values()), 0.27)
+
+
+def _tiles(ladder: Ladder) -> Figure:
+    order = list(ladder.fastest())
+    return _bars(ladder, sorted(ladder.entries(), key=lambda e: order.index(e.kernel)), 0.2)
+
+
+def _sizes(ladder: Ladder) -> Figure:
+    figure = style.new_figure(4.2)
+    axes, by_size = figure.subplots(), {size: ladder.fastest(size) for size in ladder.sizes}
+    kernels = {name: e.is_peer for best in by_size.values() for name, e in best.items()}
+    for number, (name, is_peer) in enumerate(kernels.items()):
+        rates = {size: ladder.rate(best[name]) for size, best in by_size.items() if name in best}
+        look = style.series(number) | ({"color": "black", "linestyle": "--"} if is_peer else {})
+        axes.plot(list(rates), list(rates.values()), label=name, **look)
+    axes.set_xscale("log", base=2)
+    axes.set(yscale="log", ylabel=f"{ladder.unit}, best settings at each size")
+    axes.set_xlabel("side of the matrices" if ladder.op == "matmul" else "elements")
+    if ladder.op == "matmul":
+        axes.set_xticks(ladder.sizes, map(str, ladder.sizes))
+    style.legend(axes)
+    style.tidy(axes)
+    return figure
+
+
+def _roofline(ladder: Ladder) -> Figure:
+    figure = style.new_figure(4.2)
+    axes, top = figure.subplots(), ladder.compute_roof
+    points = {name: x for name, x in ladder.intensity.items() if np.isfinite(x)}
+    span = np.geomspace(min([0.25, *points.values()]) / 2, max([64, *points.values()]) * 4, 200)
+    label = f"compute roof, {top:.3g} {ladder.unit}"
+    axes.axhline(top, color="black", linestyle="--", linewidth=1, label=label)
+    if bandwidth := ladder.memory_roof:
+        roof = np.minimum(span * bandwidth / 1e3, top)
+        axes.plot(span, roof, color="black", label=f"memory roof, {bandwidth:,.0f} GB/s")
+    for number, (name, intensity) in enumerate(points.items()):
+        look: dict[str, Any] = style.series(number) | {"markersize": 8, "linestyle": ""}
+        entry = ladder.rungs[name]
+        axes.plot(intensity, ladder.rate(entry), label=describe(name, entry.tuning), **look)
+    axes.set(xscale="log", yscale="log", xlim=(span[0], span[-1]), ylabel=ladder.unit)
+    axes.set_xlabel("flops for each byte that threads load (counted by the simulator)")
+    style.legend(axes)
+    style.tidy(axes)
+    return figure
+
+
+def occupancy_chart(sweep: OccupancySweep) -> Figure:
+    """Occupancy against each resource, with the chosen value marked."""
+    figure, chosen = style.new_figure(2.8), sweep.chosen
+    curves = {
+        "threads a block": (sweep.by_threads, sweep.threads),
+        "shared memory a block (KiB)": (sweep.by_shared_kib, sweep.shared_kib),
+        "registers a thread": (sweep.by_registers, sweep.registers),
+    }
+    plots = figure.subplots(1, 3, sharey=True)
+    for axes, (label, (fits, value)) in zip(plots, curves.items(), strict=True):
+        shares = [100 * fit.fraction for fit in fits.values()]
+        axes.step(list(fits), shares, where="mid", color=style.BLUE)
+        axes.plot(value, 100 * chosen.fraction, "o", color=style.ORANGE, markersize=8)
+        axes.set(xlabel=label, ylim=(-4, 105))
+        style.tidy(axes)
+    plots[0].set_ylabel("occupancy (%)")
+    held = f"blocks: {chosen.blocks}, warps: {chosen.warps}"
+    title = f"{chosen.fraction:.0%} of a multiprocessor ({held}), limited by {chosen.limited_by}"
+    figure.suptitle(title, fontsize=11)
+    return figure

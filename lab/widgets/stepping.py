@@ -1,0 +1,175 @@
+"""The inspector: step through a launch."""
+
+from collections.abc import Callable
+from html import escape
+from math import prod
+from typing import Any
+
+import ipywidgets
+import numpy as np
+from matplotlib.figure import Figure
+
+from lab import experiments, plots
+from lab.experiments import Moment, Trace
+from lab.experiments.stepping import NOBODY, SCOPES, ArrayState
+from lab.hardware import DEFAULT_CAPABILITY, WARP_SIZE
+from lab.plots.memory import window
+from lab.widgets import markup
+from lab.widgets.controls import Menu, button, slider
+from lab.widgets.markup import Page, cell, column, heading, note
+from lab.widgets.panel import Panel
+
+
+class Inspector(Panel):
+    def __init__(self, trace: Trace, scope: str, **first: Any) -> None:
+        self.trace = trace
+        self._accesses = [trace.accesses_of(fault) for fault in trace.report.faults]
+        widgets = {
+            "step": slider("step", range(len(trace.steps)), 0),
+            "block_index": slider("block", range(prod(trace.grid)), 0),
+            "thread": slider("thread", range(trace.block_size), 0),
+            "scope": Menu("cells of", SCOPES, scope),
+        }
+        self.player = ipywidgets.Play(max=len(trace.steps) - 1, interval=400, show_repeat=False)
+        self.buttons = (
+            button("Barrier", self.previous_barrier, "fast-backward", "Previous barrier"),
+            button("Line", self.previous_line, "step-backward", "Previous line"),
+            button("Line", self.next_line, "step-forward", "Next line"),
+            button("Barrier", self.next_barrier, "fast-forward", "Next barrier"),
+        )
+        ipywidgets.link((widgets["step"], "value"), (self.player, "value"))
+        super().__init__("inspector", widgets, (*self.buttons, self.player), **first)
+
+    def next_line(self) -> None:
+        self._go(1, barrier=False)
+
+    def previous_line(self) -> None:
+        self._go(-1, barrier=False)
+
+    def next_barrier(self) -> None:
+        self._go(1, barrier=True)
+
+    def previous_barrier(self) -> None:
+        self._go(-1, barrier=True)
+
+    def show_fault(self, fault: int = 0, access: int = 0) -> Moment:
+        """Go to one of the accesses that a fault is about, and follow its thread."""
+        if not 0 <= fault < len(self._accesses):
+            raise ValueError(f"there is no fault {fault}: the launch has {len(self._accesses)}")
+        if not 0 <= access < len(found := self._accesses[fault]):
+            raise ValueError(f"there is no access {access}: the trace has {len(found)} for this")
+        return self.set(**self._place(*found[access]))
+
+    def _place(self, step: int, number: int) -> dict[str, Any]:
+        block, thread = divmod(number, self.trace.block_size)
+        return {"step": step, "block_index": block, "thread": thread, "scope": "thread"}
+
+    def _go(self, direction: int, barrier: bool) -> None:
+        step, block = self.values["step"], self.values["block_index"]
+        self.move(step=self.trace.neighbour(step, block, direction, barrier))
+
+    def compute(self, values: dict[str, Any], progress: Callable[[float], None]) -> Moment:
+        return self.trace.at(*values.values())
+
+    def plot(self, data: Moment) -> Figure:
+        return plots.moment_chart(data)
+
+    def page(self, data: Moment) -> Page:
+        trace = self.trace
+        faulty = {line for fault in trace.report.faults for line in fault.lines}
+        listing = markup.listing(trace.source, current=[data.line], faulty=faulty)
+        where = f"After step {data.step} of {len(trace.steps) - 1}: line {data.line}"
+        keys = {
+            "kl-read": f"read by this {data.scope}",
+            "kl-written": f"written by this {data.scope}",
+            "kl-now": "in this step",
+            "kl-filled": "written by others",
+        }
+        parts = [
+            markup.row(
+                column(heading(where), listing, grow=True), column(_lanes(data), _variables(data))
+            ),
+            "" if trace.is_complete else note("The trace stops early: try a smaller launch."),
+            markup.row(*(_array(trace, name, state) for name, state in data.arrays.items())),
+            markup.key(keys),
+            *map(self._fault, trace.report.faults, self._accesses),
+        ]
+        return Page("".join(parts))
+
+    def _fault(self, fault: Any, accesses: list[tuple[int, int]]) -> str:
+        buttons = [
+            f"<button {markup.sets(**self._place(step, number))}>Go to "
+            f"{escape(str(self.trace.thread(number)))} at line {self.trace.steps[step].line}</button>"
+            for step, number in accesses
+        ]
+        return fault._repr_html_() + "".join(buttons)
+
+
+def _lanes(moment: Moment) -> str:
+    active = moment.active
+    lanes = [
+        cell(
+            "kl-on" * is_active + " kl-now" * (thread == moment.thread),
+            f"{moment.trace.thread(moment.first_of_block + thread)}\n"
+            f"warp {thread // WARP_SIZE}, lane {thread % WARP_SIZE}",
+            attributes=markup.sets(thread=thread),
+        )
+        for thread, is_active in enumerate(active.tolist())
+    ]
+    title = f"Active lanes: {active.sum()} of {active.size}, a warp to a row"
+    return heading(title) + markup.cells(lanes, WARP_SIZE, 9)
+
+
+def _variables(moment: Moment) -> str:
+    who = moment.trace.thread(moment.first_of_block + moment.thread)
+    rows = [
+        [name, _text(value), getattr(value, "dtype", type(value).__name__)]
+        for name, value in moment.variables.items()
+    ]
+    return heading(f"Variables of {who}") + (markup.table([], rows) if rows else note("None yet"))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_text, value))})"
+    return "an array" if value is None else str(value)
+
+
+def _array(trace: Trace, name: str, state: ArrayState) -> str:
+    shown, shape = window(state), state.values.shape
+    marks = {"kl-filled": state.writer != NOBODY, "kl-read": state.read}
+    marks |= {"kl-written": state.written, "kl-now": state.now}
+    flat = shown[shown >= 0]
+    indices = np.transpose(np.unravel_index(flat, shape or (1,))).tolist()
+    writers = {number: trace.thread(number) for number in set(state.writer.flat[flat]) - {NOBODY}}
+    cells = []
+    for position, index in zip(flat.tolist(), indices, strict=True):
+        tip = f"{name}{index} = {state.values.flat[position]!s}"
+        if writer := writers.get(state.writer.flat[position]):
+            step = state.written_at.flat[position]
+            tip += f"\nwritten by {writer}\nat line {trace.steps[step].line}, step {step}"
+        elif state.space == "shared":
+            tip = f"{name}{index}: not written yet"
+        cells.append(cell(" ".join(k for k, mark in marks.items() if mark.flat[position]), tip))
+    part = f", from {indices[0]} to {indices[-1]}" if len(flat) < state.values.size else ""
+    pixels = 8 if max(shown.shape) > 16 and min(shown.shape) > 4 else 12
+    title = f"{name} {list(shape)}, {state.space}{part}"
+    return column(heading(title), markup.cells(cells, shown.shape[1], pixels))
+
+
+def inspector(
+    kernel: Any,
+    grid: Any,
+    block: Any,
+    *args: Any,
+    shared_bytes: int = 0,
+    cc: Any = DEFAULT_CAPABILITY,
+    step: int = 0,
+    block_index: int = 0,
+    thread: int = 0,
+    scope: str = "thread",
+) -> Inspector:
+    """Step through a launch on the simulator. A negative `step` counts from the end."""
+    trace = experiments.trace(kernel, grid, block, *args, shared_bytes=shared_bytes, cc=cc)
+    step = trace.at(step).step
+    return Inspector(trace, scope, step=step, block_index=block_index, thread=thread)
