@@ -137,7 +137,7 @@ class Errors:
 
     @property
     def ulp(self) -> np.ndarray:
-        """In units of the gap between neighbouring numbers of the result's dtype, at the reference."""
+        """In gaps between neighbouring numbers of the result's dtype, at the reference."""
         return _ratio(self.absolute, _spacing(self.expected))
 
     @property
@@ -178,7 +178,7 @@ def _ratio(error: Any, scale: Any) -> np.ndarray:
 
 
 def measure(result: Any, expected: Expected) -> Errors:
-    """NaN and infinities must be where the reference has them. Anywhere else they are infinitely wrong."""
+    """NaN and infinities must be where the reference has them; elsewhere the error is infinite."""
     result, reference = np.asarray(result), expected.reference
     if result.shape != reference.shape:
         raise ValueError(f"the result has shape {result.shape}, and should have {reference.shape}")

@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib import import_module
 from numbers import Integral
 from typing import Any
@@ -39,6 +39,10 @@ class Parameter:
     default: Any  # a value, or a function of the problem
     why: str  # what limits the choices
 
+    def accepts(self, value: Any) -> bool:
+        is_plain = isinstance(value, Integral | str) and not isinstance(value, bool)
+        return is_plain and value in self.choices
+
     def describe(self) -> str:
         if isinstance(self.choices, range):
             return f"{self.choices[0]} to {self.choices[-1]}"
@@ -55,7 +59,7 @@ class Rung:
     name: str
     step: int  # its place on the ladder
     idea: str
-    plan: Callable[..., Launch]  # (problem, **tuning)
+    plan: Callable[..., Any]  # (problem, **settings) gives its family's kind of Launch
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     dtypes: Sequence[DType] = dtypes.SUPPORTED
     least_cc: Capability = (7, 5)
@@ -79,11 +83,7 @@ class Rung:
             if (parameter := self.parameters.get(name)) is None:
                 known = ", ".join(self.parameters) or "none"
                 raise TypeError(f"kernel {self.name!r} has no parameter {name!r}; it has: {known}")
-            if (
-                not isinstance(value, Integral | str)
-                or isinstance(value, bool)
-                or value not in parameter.choices
-            ):
+            if not parameter.accepts(value):
                 raise ValueError(
                     f"{name}={value!r} does not work for kernel {self.name!r}: {parameter.why}; "
                     f"choose from {parameter.describe()}"
@@ -100,6 +100,9 @@ class Ladder:
 
     def __init__(self, package: str) -> None:
         self._package = package
+        self._untuned = lru_cache(maxsize=256)(
+            lambda name, problem: self._select(name, problem, {})
+        )
 
     @cached_property
     def rungs(self) -> dict[str, Rung]:
@@ -107,6 +110,21 @@ class Ladder:
         modules = [import_module(f"{self._package}.{name}") for name in names]
         found = [module.RUNG for module in modules if hasattr(module, "RUNG")]
         return {rung.name: rung for rung in sorted(found, key=lambda rung: rung.step)}
+
+    def select(
+        self, name: str, problem: Problem, tuning: Mapping[str, Any]
+    ) -> tuple[Rung, dict[str, Any]]:
+        """The rung and its settings. Without tuning, the answer is remembered."""
+        if tuning or not isinstance(name, str):
+            return self._select(name, problem, tuning)
+        rung, settings = self._untuned(name, problem)
+        return rung, dict(settings)
+
+    def _select(
+        self, name: str, problem: Problem, tuning: Mapping[str, Any]
+    ) -> tuple[Rung, dict[str, Any]]:
+        rung = self.choose(name, problem, tuning)
+        return rung, rung.settings(problem, tuning)
 
     def choose(self, name: str, problem: Problem, tuning: Mapping[str, Any]) -> Rung:
         usable = [rung for rung in self.rungs.values() if rung.refusal(problem) is None]
@@ -128,7 +146,7 @@ class Ladder:
             )
 
         def merit(rung: Rung) -> tuple[bool, bool, int]:
-            accepts = all(v in rung.parameters[name].choices for name, v in tuning.items())
+            accepts = all(rung.parameters[name].accepts(v) for name, v in tuning.items())
             return accepts, accepts and rung.suits(problem), rung.step if accepts else -rung.step
 
         return max(candidates, key=merit)

@@ -1,7 +1,8 @@
 """One call of an operation: brings operands to a backend, and its result back to the caller."""
 
 from dataclasses import dataclass, replace
-from math import prod
+from functools import lru_cache
+from math import gcd, prod
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from lab import dtypes as dt
 from lab.dtypes import DType
 from lab.gpu import array as gpu_array
-from lab.hardware import Capability, round_up
+from lab.hardware import round_up
 from lab.intrinsics.vectors import VECTOR_BYTES
 from lab.kernels import elementwise
 from lab.kernels.rung import Launch, Rung
@@ -18,6 +19,7 @@ from lab.operations.backends import Backend
 from lab.views import View, fewest_axes
 
 Operand = np.ndarray | View
+_SUPPORTED = frozenset(dt.SUPPORTED)
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Call:
         self._out_operand: Operand | None = None
 
     @property
-    def target(self) -> dict[str, Capability | bool | int]:
+    def target(self) -> dict[str, Any]:
         """The fields of a Problem that describe the backend."""
         backend = self.backend
         return {
@@ -56,7 +58,7 @@ class Call:
     def operand(self, value: Any, name: str, writing: bool = False) -> Operand:
         """Check an argument. Nothing is copied yet."""
         array: Operand
-        if gpu_array.is_on_gpu(value):
+        if _is_on_gpu(value):
             if self.backend.name != "gpu":
                 raise ValueError(
                     f"{name} is on a GPU, but the backend is the simulator; copy it to the host"
@@ -68,10 +70,12 @@ class Call:
             array = np.asarray(value)
             if not array.dtype.isnative and not writing:
                 array = array.astype(array.dtype.newbyteorder("="))
-        if array.dtype not in dt.SUPPORTED:
+        if array.dtype not in _SUPPORTED:
             raise TypeError(
                 f"{name} has dtype {array.dtype}; choose from {', '.join(map(str, dt.SUPPORTED))}"
             )
+        if isinstance(array, View) and gcd(array.address, *array.strides) % array.dtype.itemsize:
+            raise ValueError(f"{name} is on a GPU, and not aligned to the size of its elements")
         return array
 
     def expect_result(
@@ -81,35 +85,37 @@ class Call:
         self._shape, self._dtype, self._out = shape, dtype, out
         if out is None:
             return
-        if not isinstance(out, np.ndarray) and not gpu_array.is_on_gpu(out):
+        if not isinstance(out, np.ndarray) and not _is_on_gpu(out):
             raise TypeError(f"{name} must be a NumPy or GPU array, not {type(out).__name__}")
         self._out_operand = array = self.operand(out, name, writing=True)
         if array.shape != shape:
             raise ValueError(f"{name} has shape {array.shape}, but the result has shape {shape}")
-        if not np.can_cast(dtype, array.dtype, "same_kind"):
+        if dtype != array.dtype and not np.can_cast(dtype, array.dtype, "same_kind"):
             raise TypeError(
-                f"a {dtype} result cannot be cast to {name}, which is {array.dtype}, under NumPy's 'same_kind' rule"
+                f"a {dtype} result cannot be cast to {name}, which is {array.dtype}, "
+                "under NumPy's 'same_kind' rule"
             )
-        repeats = any(n > 1 and not step for n, step in zip(shape, array.strides, strict=True))
         if isinstance(array, np.ndarray) and not array.flags.writeable:
             raise ValueError(f"{name} is read-only")
-        if repeats and array.size:
-            raise ValueError(f"{name} is a broadcast view, whose elements share memory")
+        if 0 in array.strides and array.size:
+            repeats = [n for n, step in zip(shape, array.strides, strict=True) if not step]
+            if max(repeats) > 1:
+                raise ValueError(f"{name} is a broadcast view, whose elements share memory")
 
     def put(self, array: Operand) -> View:
         """Bring an operand to the backend, keeping its layout if it has no gaps."""
         if isinstance(array, View):
-            size = array.dtype.itemsize
-            if any(value % size for value in (array.address, *array.strides)):
-                raise ValueError("a GPU array is not aligned to the size of its elements")
             return array
+        if array.flags.c_contiguous:
+            return self._upload(array)
         single = array[(*(slice(None if step else 1) for step in array.strides), ...)]
         order = sorted(range(single.ndim), key=lambda axis: -abs(single.strides[axis]))
-        dense = np.asarray(single.transpose(order), order="C")
-        view = View.dense(
-            self.backend.upload(dense.reshape(-1).view(np.uint8)), dense.dtype, dense.shape
-        )
+        view = self._upload(np.asarray(single.transpose(order), order="C"))
         return view.transposed(np.argsort(order)).broadcast(array.shape)
+
+    def _upload(self, dense: np.ndarray) -> View:
+        memory = self.backend.upload(dense.reshape(-1).view(np.uint8))
+        return View.dense(memory, dense.dtype, dense.shape)
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> View:
         memory = self.backend.allocate(prod(shape) * dtype.itemsize, poison=not self._stays_on_gpu)
@@ -166,9 +172,16 @@ class Call:
         return self.copy(view, replace(pitched, shape=view.shape))
 
 
+def _is_on_gpu(value: Any) -> bool:
+    return isinstance(value, gpu_array.GpuArray) or gpu_array.is_on_gpu(value)
+
+
+_broadcast_shapes = lru_cache(maxsize=256)(np.broadcast_shapes)
+
+
 def broadcast_shape(**operands: Operand) -> tuple[int, ...]:
     try:
-        return np.broadcast_shapes(*(array.shape for array in operands.values()))
+        return _broadcast_shapes(*[array.shape for array in operands.values()])
     except ValueError:
         shapes = " and ".join(f"{name} {array.shape}" for name, array in operands.items())
         raise ValueError(

@@ -50,19 +50,23 @@ def run(call: Call, a: Any, b: Any, op: str, kernel: str, out: Any) -> Any:
         scalars=scalars,
         **call.target,
     )
-    rung = LADDER.choose(kernel, problem, call.tuning)
-    settings = rung.settings(problem, call.tuning)
+    rung, settings = LADDER.select(kernel, problem, call.tuning)
     if result.size:
         launch = rung.plan(problem, **settings)
         call.choice = Choice(rung, settings, (launch,))
-        arguments = [left, right, flags]
-        if launch.width:
-            arguments = [call.regrouped(view, view.ndim) for view in arguments]
-            for position in (0, 1):
-                if not scalars[position]:
-                    arguments[position] = call.aligned(arguments[position], launch.width)
-        call.backend.launch(launch, tuple(arguments))
+        arguments = left, right, flags
+        if launch.width and not packed:
+            arguments = (
+                _flat(call, left, 0 if scalars[0] else launch.width),
+                _flat(call, right, 0 if scalars[1] else launch.width),
+                _flat(call, flags, 0),
+            )
+        call.backend.launch(launch, arguments)
     return call.finish(result)
+
+
+def _flat(call: Call, view: View, width: int) -> View:
+    return call.aligned(call.regrouped(view, view.ndim), width)
 
 
 def _is_weak(value: Any) -> bool:
@@ -165,9 +169,8 @@ def add_assign(a: Any, b: Any, *, backend: str | Backend = "auto", **simulator_o
     call = _untuned(backend, simulator_options)
     target = call.operand(a, "a")
     other = None if _is_weak(b) else call.operand(b, "b")
-    common = np.add.resolve_dtypes((target.dtype, type(b) if other is None else other.dtype, None))[
-        2
-    ]
+    kind = type(b) if other is None else other.dtype
+    *_, common = np.add.resolve_dtypes((target.dtype, kind, None))
     other = _as_array(b, common) if other is None else other
     if not np.can_cast(common, target.dtype, "same_kind"):
         raise TypeError(

@@ -86,7 +86,7 @@ def run(
     axes = reduced_axes(axis, x.ndim)
     if op in _NEED_AN_ELEMENT and not prod(x.shape[a] for a in axes):
         raise ValueError(
-            f"the {op} of nothing is undefined: x has shape {x.shape}, and the reduced axes are empty"
+            f"the {op} of nothing is undefined: x has shape {x.shape}, and a reduced axis is empty"
         )
     rounding = accumulator_dtype(op, x.dtype, accumulate, kernel)
     kept = [a for a in range(x.ndim) if a not in axes]
@@ -152,29 +152,28 @@ class _Rows:
         self._fold(matches, make_reducer("first", dt.BOOL, dt.INT64), result)
 
     def _fold(self, x: View, reducer: Reducer, result: View | None = None) -> View:
+        """Each pass leaves some parts of every row, which the next pass reduces."""
         call, partial_dtype = self.call, reducer.identity.dtype
         result = result or call.empty((x.shape[0], 1), partial_dtype)
+        problem = self._problem(x, reducer)
+        rung, settings = first = LADDER.select(self.kernel, problem, call.tuning)
+        if not result.size:
+            return result
         passes: list[Pass] = []
         while True:
-            problem = self._problem(x, reducer)
-            if not passes or self.kernel == "auto":
-                rung = LADDER.choose(self.kernel, problem, call.tuning)
-            settings = rung.settings(problem, call.tuning)
-            if not result.size:
-                return result
             step = rung.plan(problem, **settings)
             passes.append(step)
-            first = Choice(rung, settings, ()) if len(passes) == 1 else call.choice
-            assert first is not None
-            call.choice = replace(first, launches=tuple(passes))
-            is_last = step.parts == 1 and not step.adds_to_output
-            out = result if is_last else call.empty((x.shape[0], step.parts), partial_dtype)
-            self._launch(
-                step, call.aligned(x, step.width), call.zero(out) if step.adds_to_output else out
-            )
+            is_direct = step.parts == 1 and not step.adds_to_output
+            out = result if is_direct else call.empty((x.shape[0], step.parts), partial_dtype)
+            if step.adds_to_output:
+                call.zero(out)
+            self._launch(step, call.aligned(x, step.width), out)
             if step.parts == 1:
-                return result if is_last else call.copy(out, result)
+                call.choice = Choice(*first, tuple(passes))
+                return result if is_direct else call.copy(out, result)
             x, reducer = out, reducer.for_partials()
+            problem = self._problem(x, reducer)
+            rung, settings = LADDER.select(self.kernel, problem, call.tuning)
 
     def _problem(self, x: View, reducer: Reducer) -> Reduction:
         rows, n = x.shape
@@ -189,7 +188,7 @@ class _Rows:
         )
 
     def _launch(self, step: Pass, x: View, out: View) -> None:
-        if len(step.grid) == 1:
+        if len(step.grid) == 1 or x.shape[0] <= MAX_GRID[1]:
             self.call.backend.launch(step, (x, out))
             return
         for start in range(0, x.shape[0], MAX_GRID[1]):  # blockIdx.y is the row, and has a limit

@@ -38,30 +38,25 @@ def ptx_of(operation, *arguments, cc=(9, 0), **options):
     return backend.ptx
 
 
-def oldest_for(rung, dtype):
-    """Numba's bfloat16 starts at sm_80."""
-    return max(rung.least_cc, (8, 0) if dtype == dt.BFLOAT16 else (7, 5))
-
-
 @pytest.mark.level(1)
 @pytest.mark.parametrize(("rung", "dtype"), rung_cases(matmul.LADDER))
 def test_matmul_rungs(rung, dtype):
     x = np.ones((64, 64), dtype)
     options = {"kernel": rung.name, "precision": precision_for(rung, dtype)}
-    ptx = ptx_of(lab.matmul, x, x, cc=oldest_for(rung, dtype), **options)
+    ptx = ptx_of(lab.matmul, x, x, cc=rung.least_cc, **options)
     assert bool(re.search(r"\b(wg)?mma\.", ptx)) == rung.uses_tensor_cores
 
 
 @pytest.mark.parametrize(("rung", "dtype"), rung_cases(comparison.LADDER))
 def test_comparison_rungs(rung, dtype):
     x = np.ones(64, dtype)
-    options = {"kernel": rung.name, "cc": oldest_for(rung, dtype)}
+    options = {"kernel": rung.name, "cc": rung.least_cc}
     assert "st.global" in ptx_of(lab.compare, x, x, "le", **options)
 
 
 @pytest.mark.parametrize(("rung", "dtype"), reduction_cases(reduction.LADDER))
 def test_reduction_rungs(rung, dtype):
-    options = {"kernel": rung.name, "cc": oldest_for(rung, dtype)}
+    options = {"kernel": rung.name, "cc": rung.least_cc}
     assert "ld.global" in ptx_of(lab.reduce, np.ones(9, dtype), "sum", **options)
 
 
