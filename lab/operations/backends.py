@@ -68,7 +68,9 @@ class Simulator:
     def _values(self, argument: Any) -> Any:
         if isinstance(argument, View):
             return DeviceArray(argument.memory.owner, self._elements(argument))
-        return tuple(map(self._values, argument)) if type(argument) is tuple else argument
+        if not isinstance(argument, tuple):
+            return argument
+        return getattr(argument, "_make", tuple)(map(self._values, argument))
 
     def _elements(self, view: View) -> np.ndarray:
         raw = view.memory.owner.raw

@@ -9,7 +9,8 @@ import pytest
 import lab
 from lab import dtypes as dt
 from lab import testing
-from lab.hardware import sm_name
+from lab.hardware import ARCHITECTURES, sm_name
+from lab.kernels.matmul import Matmul
 from lab.operations import matmul, reduction
 from lab.operations.call import Call
 
@@ -57,11 +58,23 @@ def rung_cases(ladder, group=testing.ALL, level=1):
         for dtype in dtypes:
             basic = dtype == (dt.FLOAT32 if dt.FLOAT32 in dtypes else dtypes[0])
             marks = [
-                pytest.mark.arch(sm_name(rung.least_cc)),
+                pytest.mark.arch(sm_name(least_cc(rung, dtype))),
                 pytest.mark.level(0 if basic else level),
             ]
             cases.append(pytest.param(rung, dtype, marks=marks, id=f"{rung.name}-{dtype}"))
     return cases
+
+
+def least_cc(rung, dtype):
+    """Tensor cores gained their dtypes one generation at a time."""
+    if not rung.uses_tensor_cores:
+        return rung.least_cc
+    sizes = {"batch": 1, "m": 64, "k": 64, "n": 64, "multiprocessors": 1}
+    return min(
+        cc
+        for cc in ARCHITECTURES
+        if not rung.refusal(Matmul(dtype=dtype, cc=cc, simulated=True, flex32=True, **sizes))
+    )
 
 
 def precision_for(rung, dtype):

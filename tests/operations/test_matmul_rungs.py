@@ -108,6 +108,15 @@ def test_parameter_values(rung, dtype, tuning, backend):
     check_matmul(a, b, backend, rung.name, precision_for(rung, dtype), **tuning)
 
 
+@pytest.mark.parametrize(
+    ("rung", "dtype"), [case for case in rung_cases(LADDER) if "split" in case.values[0].parameters]
+)
+def test_splitting_k(rung, dtype, backend):
+    for shape in [(2, 5, 150, 7), (1, 8, 128, 8)]:
+        a, b = matrices(shape, dtype)
+        check_matmul(a, b, backend, rung.name, precision_for(rung, dtype), split=2)
+
+
 @pytest.mark.level(1)
 @BASIC_RUNGS
 def test_transposed_sliced_reversed_and_repeated_operands(rung, dtype, backend):

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from operands import operations_of, precision_for, reduction_cases, rung_cases
+from operands import least_cc, operations_of, precision_for, reduction_cases, rung_cases
 
 import lab
 from lab import dtypes as dt
@@ -43,7 +43,7 @@ def ptx_of(operation, *arguments, cc=(9, 0), **options):
 def test_matmul_rungs(rung, dtype):
     x = np.ones((64, 64), dtype)
     options = {"kernel": rung.name, "precision": precision_for(rung, dtype)}
-    ptx = ptx_of(lab.matmul, x, x, cc=rung.least_cc, **options)
+    ptx = ptx_of(lab.matmul, x, x, cc=least_cc(rung, dtype), **options)
     assert bool(re.search(r"\b(wg)?mma\.", ptx)) == rung.uses_tensor_cores
 
 
@@ -76,6 +76,14 @@ def test_every_operation_and_elementwise_kernel(dtype):
     assert "ld.global" in ptx_of(lab.isclose, x, x)
     assert "ld.global" in ptx_of(lab.add_assign, x, x)
     assert "st.global" in ptx_of(lab.matmul, x[:0], x[:0])  # fills with zero
+
+
+@pytest.mark.level(1)
+@pytest.mark.dtypes([dt.BOOL, dt.UINT8, dt.BFLOAT16])
+def test_matmul_staging_and_splitting(dtype):
+    x = np.ones((3, 200), dtype)
+    ptx = ptx_of(lab.matmul, x, x.T.astype(bool), kernel="warp", tile="64x64", split=2)
+    assert ptx.count(".entry") >= 3
 
 
 @pytest.mark.level(2)

@@ -44,6 +44,7 @@ def matmul_rung(call, m, k, n, dtype=dt.FLOAT32, precision=None, kernel="auto"):
         ("gpu", (1, 100_000, 1), "dot"),
         ("sim", (256, 256, 256), "naive"),
         ("sim", (1, 100_000, 1), "dot"),
+        ("sim", (1, 379, 635), "dot"),
     ],
 )
 def test_matmul(name, shape, wanted):
@@ -75,6 +76,29 @@ def test_reduction(name, axis, wanted):
     call = planning(name)
     reduction.run(call, np.ones((1024, 1024), np.float32), "sum", axis, False, None, "auto", None)
     assert call.choice.rung.name == wanted
+
+
+def test_the_simulator_takes_many_rows_at_once():
+    call = planning("sim")
+    reduction.run(call, np.ones((4096, 40), np.float32), "sum", 1, False, None, "auto", None)
+    assert call.choice.rung.name == "columns"
+
+
+@pytest.mark.parametrize(
+    ("cc", "dtype", "precision", "wanted"),
+    [
+        ("sm_75", dt.FLOAT16, None, "mma"),
+        ("sm_75", dt.BFLOAT16, None, "warp"),
+        ("sm_75", dt.FLOAT32, "flex32", "warp"),
+        ("sm_80", dt.BFLOAT16, None, "mma"),
+        ("sm_89", dt.FLOAT16, None, "mma"),
+        ("sm_90", dt.FLOAT32, "flex32", "mma"),
+        ("sm_90", dt.FLOAT16, None, "persistent"),
+    ],
+    ids=str,
+)
+def test_tensor_cores_by_architecture(cc, dtype, precision, wanted):
+    assert matmul_rung(planning("gpu", cc), 4096, 4096, 4096, dtype, precision).name == wanted
 
 
 def test_a_parameter_steers_auto_to_a_rung_that_has_it():
