@@ -45,6 +45,11 @@ class HeatMap:
         width = self.layout[1]
         return (f"index % {width}", f"index // {width}") if self.layout[0] > 1 else ("index", "")
 
+    @property
+    def only_value(self) -> str:
+        value = float(self.cells[0, 0])
+        return f"{value:.{3 if self.is_error else 15 if value.is_integer() else 9}g}"
+
     def pixels(self) -> np.ndarray:
         low, high = self.limits
         with np.errstate(all="ignore"):
@@ -113,7 +118,7 @@ def draw_map(figure: Figure, axes: Any, heat: HeatMap) -> None:
     axes.set_title(heat.title, fontsize=10)
     if rows == columns == 1:
         box = {"facecolor": "white", "edgecolor": "none"}
-        axes.text(0, 0, f"{heat.cells[0, 0]:.8g}", ha="center", va="center", bbox=box)
+        axes.text(0, 0, heat.only_value, ha="center", va="center", bbox=box)
         axes.set_axis_off()
         return
     axes.set(xlabel=heat.axes[0], ylabel=heat.axes[1])

@@ -63,6 +63,7 @@ def _sizes(ladder: Ladder) -> Figure:
     axes.set_xlabel("side of the matrices" if ladder.op == "matmul" else "elements")
     if ladder.op == "matmul":
         axes.set_xticks(ladder.sizes, map(str, ladder.sizes))
+    axes.yaxis.set_major_formatter("{x:g}")
     style.legend(axes)
     style.tidy(axes)
     return figure
@@ -84,6 +85,8 @@ def _roofline(ladder: Ladder) -> Figure:
         axes.plot(intensity, ladder.rate(entry), label=describe(name, entry.tuning), **look)
     axes.set(xscale="log", yscale="log", xlim=(span[0], span[-1]), ylabel=ladder.unit)
     axes.set_xlabel("flops for each byte that threads load (counted by the simulator)")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:g}")
     style.legend(axes)
     style.tidy(axes)
     return figure

@@ -83,6 +83,12 @@ class RungExplorer(Explorer):
         }
         super().__init__(title, experiment, widgets | self._tuning, **tuning)
 
+    def check(self, name: str, value: Any) -> None:
+        if name in self._tuning and value is not None and len(self._tuning[name].options) == 1:
+            having = ", ".join(n for n, rung in self._rungs.items() if name in rung.parameters)
+            raise ValueError(f"kernel {self.values['kernel']!r} has no {name}; try {having}")
+        super().check(name, value)
+
     def adapt(self) -> None:
         values = self.values
         rung = self._rungs.get(values["kernel"])

@@ -114,7 +114,7 @@ def heat_maps(maps: Sequence[HeatMap]) -> Page:
 
 def _heat_map(heat: HeatMap, start: int) -> str:
     if heat.layout == (1, 1):
-        return f'<div class="kl-number">{heat.cells[0, 0]:.8g}</div>'
+        return f'<div class="kl-number">{heat.only_value}</div>'
     file = io.BytesIO()
     Image.fromarray(heat.pixels()).save(file, "png", compress_level=1)
     (rows, columns), (across, down) = heat.cells.shape, heat.axes

@@ -47,6 +47,9 @@ class Panel(ipywidgets.VBox):
     def adapt(self) -> None:
         """Fit the controls' choices to each other's values."""
 
+    def check(self, name: str, value: Any) -> None:
+        controls.check(self.controls[name], value)
+
     def __init__(
         self, title: str, widgets: dict[str, Any], buttons: Any = (), /, **first: Any
     ) -> None:
@@ -55,14 +58,15 @@ class Panel(ipywidgets.VBox):
         self._data: Any = None
         self._error: BaseException | None = None
         self._page = Page("")
-        self.view, self._message = View(), ipywidgets.HTML()
+        self.view, self.message = View(), ipywidgets.HTML()
         self._progress = ipywidgets.FloatProgress(max=1)
-        self._cancel = controls.button("Cancel", self.cancel, "stop")
-        self._running = ipywidgets.HBox([self._progress, self._cancel])
+        self.cancel_button = controls.button("Cancel", self.cancel, "stop")
+        self._running = ipywidgets.HBox([self._progress, self.cancel_button])
+        self._running.add_class("kl-running")
         self._running.layout.visibility = "hidden"
-        grid = ipywidgets.Box(list(widgets.values())).add_class("kl-controls")
-        bar = ipywidgets.HBox([*buttons, self._running]).add_class("kl-bar")
-        super().__init__([grid, bar, self._message, self.view])
+        bar = [ipywidgets.HBox(buttons).add_class("kl-buttons")] if buttons else []
+        grid = ipywidgets.Box([*widgets.values(), *bar]).add_class("kl-controls")
+        super().__init__([grid, self.message, self.view, self._running])
         self.add_class("kl-panel")
         self.view.on_msg(lambda _, values, buffers: self.move(**values))
         for control in widgets.values():
@@ -125,7 +129,7 @@ class Panel(ipywidgets.VBox):
         # In the controls' order, since an earlier one can decide what a later one offers.
         for name, control in self.controls.items():
             if name in values:
-                controls.check(control, values[name])
+                self.check(name, values[name])
                 controls.assign(control, values[name])
                 self.adapt()
 
@@ -160,15 +164,16 @@ class Panel(ipywidgets.VBox):
             data = self.compute(values, progress)
             if request != self._request:
                 return
-            self._page, self._data, self._error = self.page(data), data, None
+            self._page, self._data = self.page(data), data
+            self._error = self._traceback = None
             self._show(self._page, stale=False)
-            self._message.value = ""
+            self.message.value = ""
         except BaseException as error:  # in a thread it would show nowhere; `data` raises it
             if request != self._request:
                 return
             self._error, self._traceback = error, error.__traceback__
             kind = "" if isinstance(error, CancelledError) else f"{type(error).__name__}: "
-            self._message.value = f'<div class="kl-error">{escape(kind + str(error))}</div>'
+            self.message.value = f'<div class="kl-error">{escape(kind + str(error))}</div>'
             self._show(self._page, stale=True)
         self._running.layout.visibility = "hidden"
 

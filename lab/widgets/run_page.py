@@ -53,7 +53,7 @@ def _is_about(counted: dict[int, str], source: dict[int, str]) -> bool:
 
 
 def _key(run: Run) -> str:
-    keys = [] if run.errors.ok else ["In the error map, red is outside the bound."]
+    keys = [] if run.errors.ok else ["In the error map, orange is outside the bound."]
     if not all(np.isfinite(array.astype(float)).all() for array in (run.result, run.reference)):
         keys.append("Grey is NaN, white is +inf and black is -inf.")
     return note(" ".join(keys)) if keys and run.result.size > 1 else ""

@@ -29,15 +29,16 @@ class Inspector(Panel):
             "block_index": slider("block", range(prod(trace.grid)), 0),
             "thread": slider("thread", range(trace.block_size), 0),
             "scope": Menu("cells of", SCOPES, scope),
+            "play_by": Menu("play by", ("line", "barrier"), "line"),
         }
-        self.player = ipywidgets.Play(max=len(trace.steps) - 1, interval=400, show_repeat=False)
+        self.player = ipywidgets.Play(max=10**9, interval=400, show_repeat=False)
+        self.player.observe(self._tick, "value")
         self.buttons = (
             button("Barrier", self.previous_barrier, "fast-backward", "Previous barrier"),
             button("Line", self.previous_line, "step-backward", "Previous line"),
             button("Line", self.next_line, "step-forward", "Next line"),
             button("Barrier", self.next_barrier, "fast-forward", "Next barrier"),
         )
-        ipywidgets.link((widgets["step"], "value"), (self.player, "value"))
         super().__init__("inspector", widgets, (*self.buttons, self.player), **first)
 
     def next_line(self) -> None:
@@ -68,8 +69,18 @@ class Inspector(Panel):
         step, block = self.values["step"], self.values["block_index"]
         self.move(step=self.trace.neighbour(step, block, direction, barrier))
 
+    def _tick(self, change: Any) -> None:
+        """The player is only a clock. Its stop button sets it to zero."""
+        before = self.values["step"]
+        if not change.new:
+            self.move(step=0)
+            return
+        self._go(1, barrier=self.values["play_by"] == "barrier")
+        if self.values["step"] == before:
+            self.player.playing = False
+
     def compute(self, values: dict[str, Any], progress: Callable[[float], None]) -> Moment:
-        return self.trace.at(*values.values())
+        return self.trace.at(*(values[name] for name in ("step", "block_index", "thread", "scope")))
 
     def plot(self, data: Moment) -> Figure:
         return plots.moment_chart(data)
@@ -152,7 +163,7 @@ def _array(trace: Trace, name: str, state: ArrayState) -> str:
             tip = f"{name}{index}: not written yet"
         cells.append(cell(" ".join(k for k, mark in marks.items() if mark.flat[position]), tip))
     part = f", from {indices[0]} to {indices[-1]}" if len(flat) < state.values.size else ""
-    pixels = 8 if max(shown.shape) > 16 and min(shown.shape) > 4 else 12
+    pixels = 12 if max(shown.shape) <= 8 else 8
     title = f"{name} {list(shape)}, {state.space}{part}"
     return column(heading(title), markup.cells(cells, shown.shape[1], pixels))
 

@@ -1,0 +1,113 @@
+"""One JupyterLab on loopback and one Chromium, shared by all browser tests."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PATIENCE_SECONDS = 120
+
+
+def unavailable(reason):
+    if os.environ.get("KERNEL_LAB_REQUIRE_BROWSER") == "1":
+        pytest.fail(f"{reason}, and KERNEL_LAB_REQUIRE_BROWSER=1")
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    try:
+        from playwright import sync_api
+    except ImportError:
+        unavailable("playwright is not installed")
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not path:
+        unavailable("chromium is not on PATH")
+    sync_api.expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 4)
+    with sync_api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="session")
+def jupyterlab(chromium, tmp_path_factory):
+    """The server's folder, address and token."""
+    home, token = tmp_path_factory.mktemp("jupyterlab"), secrets.token_hex(16)
+    folders = "JUPYTER_CONFIG", "JUPYTER_DATA", "JUPYTER_RUNTIME", "JUPYTERLAB_WORKSPACES"
+    environment = os.environ | {f"{name}_DIR": str(home / name) for name in folders}
+    environment |= {"JUPYTERLAB_SETTINGS_DIR": str(home / "settings"), "JUPYTER_TOKEN": token}
+    environment |= {"PYTHONPATH": str(ROOT), "KERNEL_LAB_BACKEND": "sim"}
+    settings = {
+        "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+        "notebook-extension/tracker": {"windowingMode": "none"},
+    }
+    for name, values in settings.items():
+        file = home / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
+        file.parent.mkdir(parents=True)
+        file.write_text(json.dumps(values))
+    (work := home / "work").mkdir()
+    options = [
+        "--no-browser",
+        "--allow-root",
+        "--ip=127.0.0.1",
+        "--port=0",
+        "--expose-app-in-browser",
+        "--LabApp.extension_manager=readonly",
+    ]
+    with (home / "log").open("w") as log:
+        command = [sys.executable, "-m", "jupyterlab", *options]
+        server = subprocess.Popen(command, cwd=work, env=environment, stdout=log, stderr=log)
+    try:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while "is running at" not in (home / "log").read_text():
+            assert server.poll() is None, (home / "log").read_text()
+            assert time.monotonic() < deadline, (home / "log").read_text()
+            time.sleep(0.2)
+        (about,) = (home / "JUPYTER_RUNTIME").glob("jpserver-*.json")
+        yield work, f"http://127.0.0.1:{json.loads(about.read_text())['port']}", token
+    finally:
+        server.terminate()
+        server.wait(PATIENCE_SECONDS)
+
+
+@pytest.fixture(scope="session")
+def open_notebook(chromium, jupyterlab):
+    """Runs cells in a new tab. The page's `problems` lists script errors and outside requests."""
+    work, address, token = jupyterlab
+
+    def run(name, cells):
+        kernel = {"name": "python3", "display_name": "Python 3"}
+        cells = [nbformat.v4.new_code_cell(cell) for cell in cells]
+        notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
+        nbformat.write(notebook, work / name)
+        page = chromium.new_page(viewport={"width": 1280, "height": 1000})
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page.problems = []
+
+        def watch(request):
+            if not request.url.removeprefix("blob:").startswith((address, "data:")):
+                page.problems.append(f"asked for {request.url}")
+
+        page.on("request", watch)
+        page.on("pageerror", lambda error: page.problems.append(str(error)))
+        page.goto(f"{address}/lab/tree/{name}?token={token}")
+        page.wait_for_function(
+            """name => {
+                const context = window.jupyterapp?.shell.currentWidget?.context;
+                return context?.path === name
+                    && context.sessionContext.session?.kernel?.status === "idle";
+            }""",
+            arg=name,
+        )
+        page.evaluate("jupyterapp.shell.collapseLeft()")
+        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => {})")
+        return page
+
+    return run

@@ -1,0 +1,136 @@
+"""The panels in real JupyterLab, driven with a keyboard and a mouse."""
+
+import re
+
+import pytest
+
+pytestmark = pytest.mark.level(1)
+
+KERNELS = """
+import numpy as np
+import lab.widgets as w
+from numba import cuda
+
+@cuda.jit
+def reverse(x, out):
+    tile = cuda.shared.array(64, np.float32)
+    t = cuda.threadIdx.x
+    tile[t] = x[t]
+    out[t] = tile[63 - t]  # <img src="missing.png">
+
+@cuda.jit
+def slow(out, rounds):
+    for i in range(rounds):
+        out[0] = 1
+
+x = np.arange(64, dtype=np.float32)
+"""
+PANELS = {
+    "matmul": "w.matmul_explorer(pattern='ones')",
+    "reduction": "w.reduction_explorer(n=33, dtype='float16', kernel='thread_half2')",
+    "inspector": "w.inspector(reverse, 1, 64, x, 0 * x)",
+    "memory": "w.memory_view(stride=32)",
+    "slow": """w.kernel_explorer(
+        slow, inputs=lambda rounds: (np.zeros(1), rounds), launch=(1, 1),
+        reference=lambda out, rounds: 1, parameters={'rounds': [1, 5_000_000]})""",
+    "occupancy": "w.occupancy()",
+}
+
+
+@pytest.fixture(scope="module")
+def page(open_notebook):
+    return open_notebook("panels.ipynb", [KERNELS, *PANELS.values()])
+
+
+@pytest.fixture
+def expect(page):
+    from playwright.sync_api import expect
+
+    yield expect
+    assert page.problems == []
+
+
+def panel(page, name):
+    return page.locator(".jp-Cell").nth(1 + list(PANELS).index(name)).locator(".kl-panel")
+
+
+def slide(panel, name, key):
+    label = panel.page.get_by_text(name, exact=True)
+    panel.locator(".widget-hslider", has=label).locator(".noUi-handle").press(key)
+
+
+def test_a_slider_a_dtype_and_hovering(page, expect):
+    matmul = panel(page, "matmul")
+    slide(matmul, "k", "ArrowRight")
+    expect(matmul.locator(".kl-summary")).to_contain_text(re.compile("32.33 by 33.32"))
+    matmul.get_by_label("dtype").select_option("int32")
+    expect(matmul.locator(".kl-summary")).to_contain_text("int32 matmul")
+    picture = matmul.get_by_alt_text("Kernel's result")
+    box = picture.bounding_box()
+    picture.hover(position={"x": box["width"] * 5.5 / 32, "y": box["height"] * 20.5 / 32})
+    expect(matmul.locator(".kl-tip")).to_have_text("[20, 5] = 33")
+    matmul.get_by_alt_text("Error / bound").hover(position={"x": 2, "y": 2})
+    expect(matmul.locator(".kl-tip")).to_have_text("[0, 0] = 0")
+    matmul.get_by_role("button", name="Pin this run").click()
+    expect(matmul).to_contain_text("Pinned: int32")
+
+
+def test_an_error_appears_and_clears(page, expect):
+    reduction = panel(page, "reduction")
+    reduction.get_by_label("dtype").select_option("float32")
+    expect(reduction.locator(".kl-error")).to_contain_text("takes float16, not float32")
+    refused = reduction.locator("option", has_text="thread_half2: takes float16")
+    expect(refused).to_have_js_property("disabled", True)
+    reduction.get_by_label("kernel").select_option("tree")
+    expect(reduction.locator(".kl-error")).to_have_count(0)
+    expect(reduction.locator(".kl-summary")).to_contain_text("tree (block=256)")
+
+
+def test_stepping_playing_and_jumping_to_a_fault(page, expect):
+    inspector = panel(page, "inspector")
+    current = inspector.locator(".kl-current")
+    inspector.get_by_title("Next line").click()
+    expect(current).to_contain_text("t = cuda.threadIdx.x")
+    inspector.locator(".widget-play button").first.click()
+    expect(current).to_contain_text('tile[63 - t]  # <img src="missing.png">')
+    expect(inspector.locator(".widget-play .fa-play")).to_be_visible()  # it stops at the end
+    inspector.locator('[data-tip^="out[3] "]').hover()
+    expect(inspector.locator(".kl-tip")).to_contain_text("= 60.0 written by thread 3 of block 0")
+    inspector.get_by_role("button", name="Go to thread 63").click()
+    expect(current).to_contain_text("tile[t] = x[t]")
+    expect(inspector).to_contain_text("Variables of thread 63")
+    inspector.locator('[data-tip$="warp 0, lane 7"]').click()
+    expect(inspector).to_contain_text("Variables of thread 7 ")
+
+
+def test_padding_cures_a_bank_conflict(page, expect):
+    memory = panel(page, "memory")
+    expect(memory).to_contain_text("32 wavefronts")
+    slide(memory, "padding", "ArrowRight")
+    expect(memory).to_contain_text("1 wavefront, no bank conflict")
+
+
+def test_controls_stay_alive_during_a_run_that_can_be_cancelled(page, expect):
+    slow = panel(page, "slow")
+    slow.get_by_label("rounds").select_option("5000000")
+    slow.get_by_role("button", name="Cancel").click()
+    expect(slow.locator(".kl-error")).to_contain_text("Cancelled")
+    slow.get_by_label("rounds").select_option("1")
+    expect(slow.locator(".kl-error, .kl-stale")).to_have_count(0)
+
+
+def test_no_control_overflows_at_laptop_width(page, expect):
+    expect(page.locator(".kl-view")).to_have_count(len(PANELS))
+    overflowing = page.locator(".kl-controls > *, .kl-view").evaluate_all(
+        "parts => parts.filter(p => p.scrollWidth > p.clientWidth + 1).map(p => p.innerText)"
+    )
+    assert overflowing == []
+
+
+def test_charts_follow_the_theme(page, expect):
+    chart = panel(page, "occupancy").locator(".kl-view svg")
+    expect(chart).to_have_css("fill", re.compile(r"\(0, 0, 0"))
+    page.evaluate(
+        "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})"
+    )
+    expect(chart).to_have_css("fill", re.compile(r"\(255, 255, 255"))

@@ -1,0 +1,127 @@
+"""The ladder, roofline, occupancy, precision and bits panels."""
+
+import subprocess
+import sys
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+import lab
+from lab import experiments, widgets
+
+
+def bars(panel):
+    (axes,) = panel.figure().axes
+    names = [label.get_text() for label in axes.get_yticklabels()]
+    return dict(zip(names, [round(bar.get_width(), 6) for bar in axes.patches], strict=True))
+
+
+def test_the_ladder_has_each_rung_at_its_best_beside_its_peer():
+    panel = widgets.ladder()
+    assert list(bars(panel).items()) == [
+        ("naive (tile=16)", 2),
+        ("tiled (tile=32)", 10),
+        ("cuBLAS", 50),
+    ]
+    assert (panel.data.size, list(panel.data.peers)) == (4096, ["cuBLAS"])
+    assert "currentColor" in panel.view.content["html"]
+    assert panel.set(size=64).rungs["naive"].shape == (1, 64, 64, 64)
+    assert list(panel.set(dtype="float64").rungs) == ["naive"]
+    panel.set(op="sum", dtype="float32")
+    assert bars(panel) == {"tree (block=256)": 1000, "CuPy": 4000}
+    assert set(panel.controls["dtype"].reasons) == {"float64"}
+    assert set(panel.controls["view"].reasons) == {"roofline"}
+    panel.set(op="lt")
+    assert bars(panel) == {"scalar (block=256)": 3000}
+
+
+def test_sweeps():
+    panel = widgets.ladder(view="tiles")
+    assert (bars(panel)["tiled (tile=16)"], bars(panel)["tiled (tile=32)"]) == (8, 10)
+    panel.set(view="sizes")
+    curves = {line.get_label(): line.get_xydata() for line in panel.figure().axes[0].lines}
+    assert np.allclose(curves["tiled"], [[32, 10], [64, 10], [4096, 10]])
+
+
+def test_the_roofline():
+    ladder = widgets.roofline().data
+    # Two flops for two 4-byte loads; a tile shares each load between 32 threads.
+    assert ladder.intensity == {"naive": 0.25, "tiled": 8}
+    assert (ladder.compute_roof, ladder.memory_roof) == pytest.approx((50, 4000))
+
+
+def test_nothing_is_interpolated():
+    with pytest.raises(ValueError, match="not recorded at size 48; choose from 32, 64, 4096"):
+        experiments.ladder(size=48)
+    with pytest.raises(ValueError, match="sum of float64 is not recorded"):
+        widgets.ladder(op="sum", dtype="float64")
+
+
+def test_occupancy():
+    panel = widgets.occupancy()
+    assert panel.data.chosen.fraction == 1
+    assert panel.set(registers=128).chosen.fraction == 0.25
+    assert panel.set(shared_kib=120).chosen.limited_by == "shared memory"
+    assert panel.set(threads=64, cc="sm_80").chosen == lab.occupancy(64, 120 * 1024, 128, (8, 0))
+    assert panel.data.by_shared_kib[120] == panel.data.by_threads[64] == panel.data.chosen
+    assert "limited by shared memory" in panel.figure().get_suptitle()
+
+
+def test_a_half_sum_stalls_from_left_to_right():
+    curves = widgets.precision(dtype="float16", accumulate="float16", pattern="ones").data.curves
+    assert curves["thread"].lengths[-1] == 4096
+    assert curves["thread"].errors[-1] == 0.5  # it stops at 2,048
+    assert curves["tree"].errors[-1] == curves["compensated"].errors[-1] == 0
+
+
+def test_every_precision_control():
+    panel = widgets.precision(longest=64)
+    moves = [
+        {"vary": "accumulate"},
+        {"order": "tree"},
+        {"dtype": "float64"},
+        {"vary": "dtype"},
+        {"accumulate": "float64"},
+        {"pattern": "cancellation"},
+        {"longest": 100},
+    ]
+    for move in moves:
+        before = panel.data
+        curves = panel.set(**move).curves
+        assert repr(curves) != repr(before.curves), move
+        assert all((curve.errors <= curve.bounds).all() for curve in curves.values()), move
+    errors = [curves[name].errors[-1] for name in ("float64", "float32", "float16", "bfloat16")]
+    assert 0 < errors[0] < errors[1] < errors[2] < errors[3]
+
+
+@pytest.mark.parametrize(
+    ("number", "dtype", "fields", "stored", "spacing"),
+    [
+        ("0.1", "float16", "0 01011 1001100110", "0.0999755859375", 2**-14),
+        ("-2", "bfloat16", "1 10000000 0000000", "-2", 2**-6),
+        ("6e-8", "float16", "0 00000 0000000001", "5.9604644775390625e-8", 2**-24),
+        ("16777217", "float32", f"0 10010111 {'0' * 23}", "16777216", 2),
+        ("1", "float64", f"0 01111111111 {'0' * 52}", "1", 2**-52),
+    ],
+)
+def test_bits(number, dtype, fields, stored, spacing):
+    bits = widgets.bits().set(number=number, dtype=dtype)
+    assert f"{bits.sign} {bits.exponent} {bits.mantissa}" == fields
+    assert (bits.stored, bits.spacing) == (Decimal(stored), spacing)
+    assert bits.error == float(Decimal(stored) - Decimal(number))
+
+
+def test_bits_of_what_is_not_a_finite_number():
+    panel = widgets.bits(number=70000, dtype="float16")
+    assert panel.data.stored == Decimal("inf")
+    assert panel.set(number="nan").exponent == "11111"
+    assert "NaN" in panel.figure().axes[0].get_title()
+    with pytest.raises(ValueError, match="is not a number"):
+        panel.set(number="<b>")
+    assert "&lt;b&gt;" in panel.message.value
+
+
+def test_experiments_need_neither_jupyter_nor_matplotlib():
+    code = "import sys, lab.experiments; print({'matplotlib', 'ipywidgets'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
