@@ -46,7 +46,7 @@ ROW_MAXIMA = Exercise(
     [(20, 32), (7, 100), (5, 3)],
     hints=[
         "First each lane finds the maximum of every 32nd element. What should it start from?",
-        "`cuda.shfl_down_sync(0xFFFFFFFF, best, offset)` is `best` of the lane `offset` further on.",
+        "`cuda.shfl_down_sync(0xFFFFFFFF, best, offset)` reads the lane `offset` further on.",
         "Start from minus infinity. Shuffle with offsets 16, 8, 4, 2 and 1; then lane 0 stores.",
     ],
 )
