@@ -115,7 +115,7 @@ def test_a_parameter_steers_auto_to_a_rung_that_has_it():
 def test_auto_stays_within_the_architecture_and_the_precision(cc, dtype):
     rung = matmul_rung(planning("gpu", cc), 4096, 4096, 4096, dtype)
     assert rung.least_cc <= cc
-    assert dtype in dt.HALVES or not rung.uses_tensor_cores
+    assert not (dtype == dt.FLOAT32 and rung.uses_tensor_cores)  # the one type they shorten
 
 
 @pytest.mark.parametrize(
