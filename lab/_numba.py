@@ -1,5 +1,6 @@
 """Imports `numba.cuda` for the whole package, whichever distribution provides it."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numba import cuda
 # Plain Numba's `numba.cuda` can decorate kernels, which is all that the simulator needs.
 HAS_NUMBA_CUDA = cuda.implementation == "NVIDIA"
 
-__all__ = ["HAS_NUMBA_CUDA", "cuda", "jitable"]
+__all__ = ["HAS_NUMBA_CUDA", "cuda", "jitable", "registration"]
 
 
 def jitable(function: Any) -> Any:
@@ -22,4 +23,18 @@ def jitable(function: Any) -> Any:
         from numba.cuda.extending import register_jitable
 
         register_jitable(function)
+    vars(function)["_is_jitable"] = True
     return function
+
+
+def registration(function: Any) -> str | None:
+    """How Numba was taught a plain function: "jitable", "extension", or not at all."""
+    if vars(function).get("_is_jitable"):
+        return "jitable"
+    for name in ("numba.core.typing.templates", "numba.cuda.typing.templates"):
+        for known, type_ in sys.modules[name].builtin_registry.globals if name in sys.modules else ():
+            if known is function:
+                makers = [getattr(t, "_overload_func", None) for t in getattr(type_, "templates", ())]
+                by_decorator = any("register_jitable" in repr(maker) for maker in makers)
+                return "jitable" if by_decorator else "extension"
+    return None

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 from numba.core.errors import TypingError
+from numba.core.sigutils import normalize_signature
 
 from lab import hardware
-from lab._numba import cuda
+from lab._numba import HAS_NUMBA_CUDA, cuda
 from lab.dropin import arrays
+from lab.gpu import status
 from lab.sim import CompileError, Report, SimulationLimit, simulate
 from lab.sim.budget import DEFAULT_LIMIT
 from lab.sim.compiler import signatures
@@ -138,8 +140,23 @@ def forall(
     return configure(kernel, hardware.ceil_div(ntasks, threads), threads, stream, sharedmem)
 
 
+def inspect_asm(kernel: Any, signature: Any = None) -> Any:
+    """The PTX for one signature, or for each declared one. NVIDIA's compiler needs no GPU."""
+    if not HAS_NUMBA_CUDA:
+        raise NotImplementedError(f"PTX comes from numba-cuda; {status.INSTALL}")
+    if signature is None:
+        if not hasattr(kernel, "declared_signatures"):
+            raise TypeError("in drop-in mode, inspect_asm needs a signature, given or declared")
+        declared = [normalize_signature(each)[0] for each in kernel.declared_signatures]
+        return {parameters: inspect_asm(kernel, parameters) for parameters in declared}
+    options = {name: kernel.targetoptions.get(name) for name in ("device", "fastmath")}
+    ptx, _ = cuda.compile_ptx(kernel.py_func, signature, cc=hardware.DEFAULT_CAPABILITY, **options)
+    return ptx
+
+
 METHODS: dict[str, Any] = {
     "configure": configure,
     "forall": forall,
+    "inspect_asm": inspect_asm,
     "specialize": lambda kernel, *args: kernel,
 }

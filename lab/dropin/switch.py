@@ -15,6 +15,7 @@ from lab._numba import cuda
 from lab.dropin import arrays, device, kernels
 from lab.gpu import status
 from lab.operations.backends import requested
+from lab.sim.source import remember_compiled_text
 
 _BACKEND = "KERNEL_LAB_BACKEND"
 _undo: ExitStack | None = None
@@ -35,6 +36,7 @@ def enable(force: bool = False) -> bool:
     has_gpu = status.missing() is None  # asked first, so that it is not the stand-ins that answer
     if has_gpu and not force and requested("auto") != "sim":
         return False
+    remember_compiled_text()
     with ExitStack() as undo:
         if has_gpu and requested("auto") == "auto":
             os.environ[_BACKEND] = "sim"

@@ -136,7 +136,8 @@ class Executor:
         if callee.scope is Scope.VALUE:
             for value in np.unique(group.gather(arguments[-1])):
                 part = group.split_off(arguments[-1] == value)
-                part.frames[-1].registers[block.output] = callee.run(*arguments[:-1], value)
+                part.site, leading = group.site, [part] * callee.needs_group + arguments[:-1]
+                part.frames[-1].registers[block.output] = callee.run(*leading, value)
                 _follow(part, block.routes[0])
                 self._schedule(part)
             return False

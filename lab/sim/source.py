@@ -3,13 +3,19 @@
 import ast
 import dis
 import linecache
+import re
+import sys
+import unicodedata
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
 from lab.sim.errors import CompileError
+
+_OWN = "<kernel source>"
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,23 @@ class Site:
         return error
 
 
+_compiled_texts: deque[str] = deque(maxlen=2048)
+
+
+@cache
+def remember_compiled_text() -> None:
+    """From now on, keep the source that `exec` and `%%time` would throw away."""
+
+    def listen(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "compile" and isinstance(text := arguments[0], str | bytes):
+            text = text.decode(errors="replace") if isinstance(text, bytes) else text
+            name = str(arguments[1])
+            if name.startswith("<") and name != _OWN and ("def " in text or "lambda" in text):
+                _compiled_texts.append(text)
+
+    sys.addaudithook(listen)
+
+
 class Source:
     """A function's definition, as it was when Python compiled the function."""
 
@@ -52,6 +75,10 @@ class Source:
             linecache.checkcache(code.co_filename)
             self._lines = linecache.getlines(code.co_filename, function.__globals__)
             definition = _find_definition(code, "".join(self._lines))
+        for text in reversed(list(_compiled_texts)) if not self._lines else ():
+            if definition := _find_definition(code, text):
+                self._lines = re.split(r"\r\n?|\n", text)
+                break
         if definition is None:
             problem = (
                 "its file has changed since it was imported; reload the module"
@@ -81,6 +108,8 @@ class Source:
 
 
 def _find_definition(code: CodeType, text: str) -> ast.FunctionDef | ast.Lambda | None:
+    if code.co_name.strip("<>") not in unicodedata.normalize("NFKC", text):
+        return None
     try:
         definitions, compiled = _parse(text)
     except (SyntaxError, ValueError):
@@ -97,14 +126,14 @@ def _find_definition(code: CodeType, text: str) -> ast.FunctionDef | ast.Lambda 
 @lru_cache(maxsize=32)
 def _parse(text: str) -> tuple[dict[Any, list[Any]], dict[Any, list[CodeType]]]:
     """A file's functions by (name, first line), as syntax trees and as code."""
-    tree = ast.parse(text.removeprefix("\ufeff"))
+    tree = ast.parse(text.removeprefix("\ufeff"), _OWN)
     definitions: dict[Any, list[Any]] = {}
     nodes = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)]
     for node in sorted(nodes, key=lambda node: (node.lineno, node.col_offset)):
         first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
         definitions.setdefault((getattr(node, "name", "<lambda>"), first), []).append(node)
     compiled: dict[Any, list[CodeType]] = {}
-    module = compile(tree, "<source>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    module = compile(tree, _OWN, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     for code in _nested_code(module):
         compiled.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     return definitions, compiled
@@ -119,8 +148,12 @@ def _nested_code(code: CodeType) -> Iterator[CodeType]:
 
 def _fingerprint(code: CodeType) -> list[str]:
     """What a function computes, leaving out how it was compiled (a cell compiles differently)."""
-    return [
-        f"{step.argrepr.replace('NULL', '').replace('|self', '').strip(' +')} {step.argval!r}"
-        for step in dis.get_instructions(code)
-        if step.argrepr and step.opcode not in dis.hasjrel and not isinstance(step.argval, CodeType)
-    ]
+    marks = []
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            marks += _fingerprint(step.argval)
+        elif step.argrepr and step.opcode not in dis.hasjrel:
+            marks.append(re.sub(r"NULL(\|self)?|[ +]", "", step.argrepr) + repr(step.argval))
+            if "FAST" in step.opname or "GLOBAL" in step.opname:
+                marks.append(str(step.positions))  # a change of indentation shows only here
+    return marks

@@ -14,6 +14,9 @@ class Builder:
         self.blocks = [self.block]
         self.open_loops: list[ir.Loop] = []
         self._numbers = count()
+        code = source.function.__code__
+        # A function defined inside the kernel is inlined, with its variables renamed.
+        self.variables = {name: name for name in (*code.co_varnames, *code.co_cellvars)}
 
     def temporary(self) -> str:
         return f"${next(self._numbers)}"

@@ -45,8 +45,8 @@ _REASONS = {
     ast.SetComp: f"sets {_NO_HEAP}",
     ast.GeneratorExp: "generators are not supported in kernels; write a loop",
     ast.JoinedStr: "f-strings are not supported in kernels; give print several arguments",
-    ast.Lambda: "a function inside a kernel is not supported; make it a device function",
-    ast.FunctionDef: "a function inside a kernel is not supported; make it a device function",
+    ast.Lambda: "a lambda inside a kernel must be given a name, and can then only be called",
+    ast.Try: "`try` is not supported in kernels",
 }
 
 
@@ -87,10 +87,10 @@ class Expressions(Builder):
             case ast.IfExp():
                 return self._conditional(node, name)
             case ast.Call():
-                return self._call(node, name)
-            case ast.NamedExpr(target, value):
+                return self.call(node, name)
+            case ast.NamedExpr(target, value) if target.id in self.variables:
                 result = self.value(value, target.id)
-                self.assign(node, target.id, result)
+                self.assign(node, self.variables[target.id], result)
                 return result
         raise self.refuse(node, unsupported(node))
 
@@ -123,16 +123,15 @@ class Expressions(Builder):
         return values, tuple(keywords)
 
     def _variable(self, node: ast.expr, variable: str) -> str:
-        code = self.source.function.__code__
-        if variable in code.co_varnames or variable in code.co_cellvars:
+        if variable in self.variables:
             # A copy, because `:=` further on in the expression may change the variable.
-            return self.emit(node, ir.COPY, variable)
+            return self.emit(node, ir.COPY, self.variables[variable])
         try:
             return self.constant(node, self.source.look_up(variable), variable)
         except KeyError:
             raise self.refuse(node, f"the name `{variable}` is not defined") from None
 
-    def _call(self, node: ast.Call, name: str) -> str:
+    def call(self, node: ast.Call, name: str) -> str:
         function = self.value(node.func)
         values, keywords = self._arguments(node.args)
         for keyword in node.keywords:

@@ -5,7 +5,7 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
-from lab.sim.compiler import ir
+from lab.sim.compiler import closures, ir
 from lab.sim.compiler.expressions import OPERATORS, Expressions, unsupported
 from lab.sim.library import iteration, tracing, tuples
 from lab.sim.source import Source
@@ -13,8 +13,20 @@ from lab.sim.source import Source
 _RESULT = "$result"
 
 
-def translate(source: Source, is_kernel: bool, traced: bool) -> list[ir.Block]:
-    return _Statements(source, is_kernel, traced).function()
+def translate(
+    source: Source, parameters: list[str], is_kernel: bool, traced: bool
+) -> list[ir.Block]:
+    return _Statements(source, is_kernel, traced).function(parameters)
+
+
+@dataclass
+class _Inlined:
+    """A call of a function that the kernel defines."""
+
+    definition: closures.Definition
+    result: str
+    exit: ir.Block
+    outer_loops: int
 
 
 @dataclass
@@ -30,19 +42,60 @@ class _Statements(Expressions):
         self._is_kernel = is_kernel
         self._exit = ir.Block()
         self._targets: list[_LoopTargets] = []
+        self._closures: dict[str, tuple[closures.Definition, dict[str, str], list[str]]] = {}
+        self._inlined: list[_Inlined] = []
 
-    def function(self) -> list[ir.Block]:
+    def function(self, parameters: list[str]) -> list[ir.Block]:
         definition = self.source.definition
-        if isinstance(definition, ast.Lambda):
-            self._return(definition, definition.body)
-        else:
-            self._body(definition.body)
-            self._return(definition.body[-1], None)
+        if rest := definition.args.vararg:
+            items = [name for name in parameters if name.startswith(f"{rest.arg}[")]
+            self.assign(definition, rest.arg, self.emit(definition, ast.Tuple, *items))
+        self._function_body(definition)
         if not self._is_kernel:
             # One exit, so that threads reconverge before they go back to the caller.
             self.start(self._exit)
             self.end(ir.Return(_RESULT, self.source.site(definition)))
         return self.blocks
+
+    def _function_body(self, definition: closures.Definition) -> None:
+        if isinstance(definition, ast.Lambda):
+            self._return(definition, definition.body)
+        else:
+            self._body(definition.body)
+            self._return(definition.body[-1], None)
+
+    def _define(self, node: ast.stmt, name: str, definition: closures.Definition) -> None:
+        owner = self._inlined[-1].definition if self._inlined else self.source.definition
+        if problem := closures.why_not_inlined(definition, name, owner):
+            raise self.refuse(node, problem)
+        defaults = [self.value(default) for default in definition.args.defaults]
+        self._closures[self.variables[name]] = definition, self.variables, defaults
+
+    def call(self, node: ast.Call, name: str) -> str:
+        """A function that the kernel defines is inlined, as it is by Numba."""
+        variable = self.variables.get(node.func.id) if isinstance(node.func, ast.Name) else None
+        if variable not in self._closures:
+            return super().call(node, name)
+        definition, outer, defaults = self._closures[variable]
+        if any(call.definition is definition for call in self._inlined):
+            raise self.refuse(node, "a function inside a kernel cannot call itself")
+        positional = [self.value(argument) for argument in node.args]
+        named = {keyword.arg or "**": self.value(keyword.value) for keyword in node.keywords}
+        try:
+            arguments = closures.bind(definition, defaults, positional, named)
+        except TypeError as problem:
+            raise self.refuse(node, f"wrong arguments: {problem}") from None
+        call = _Inlined(definition, self.temporary(), ir.Block(), len(self.open_loops))
+        own = {local: f"{local}@{call.result}" for local in closures.local_names(definition)}
+        callers, self.variables = self.variables, outer | own
+        self._inlined.append(call)
+        for parameter, value in arguments.items():
+            self.assign(node, own[parameter], value)
+        self._function_body(definition)
+        self._inlined.pop()
+        self.variables = callers
+        self.start(call.exit)
+        return call.result
 
     def _body(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
@@ -56,6 +109,10 @@ class _Statements(Expressions):
                 pass
             case ast.Global() | ast.Nonlocal():
                 pass  # only assigning to such a name is refused
+            case ast.FunctionDef(name):
+                self._define(node, name, node)
+            case ast.Assign([ast.Name(name)], ast.Lambda() as definition) if name in self.variables:
+                self._define(node, name, definition)
             case ast.Expr(value):
                 self.value(value)
             case ast.Assign(targets, value):
@@ -101,9 +158,9 @@ class _Statements(Expressions):
     def _store(self, target: ast.expr, value: str) -> None:
         match target:
             case ast.Name(variable):
-                if variable not in self.source.function.__code__.co_varnames:
+                if variable not in self.variables:
                     raise self.refuse(target, f"a kernel cannot change the outer name `{variable}`")
-                self.assign(target, variable, value)
+                self.assign(target, self.variables[variable], value)
                 if self._traced:
                     self.emit(target, tracing.assigned, value, name=variable)
             case ast.Tuple(parts) | ast.List(parts):
@@ -197,8 +254,11 @@ class _Statements(Expressions):
 
     def _return(self, node: Any, value: ast.expr | None) -> None:
         result = self.value(value) if value else self.constant(node, None)
-        self._leave_loops()
-        if self._is_kernel:
+        self._leave_loops(self._inlined[-1].outer_loops if self._inlined else 0)
+        if self._inlined:
+            self.assign(node, self._inlined[-1].result, result)
+            self.jump(self._inlined[-1].exit)
+        elif self._is_kernel:
             self.end(ir.Return(result, self.source.site(node)))
         else:
             self.assign(node, _RESULT, result)
@@ -218,6 +278,6 @@ class _Statements(Expressions):
         self._leave_loops()
         self.end(ir.Raise(kind(*shown), self.source.site(node)))
 
-    def _leave_loops(self) -> None:
-        for loop in self.open_loops:
+    def _leave_loops(self, outermost: int = 0) -> None:
+        for loop in self.open_loops[outermost:]:
             loop.open_ended = True

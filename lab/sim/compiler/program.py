@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
+from lab._numba import registration
 from lab.sim import types
 from lab.sim.compiler import analysis, frontend, fusion, ir, simplify, ssa, typed
 from lab.sim.compiler.assembly import assemble
@@ -53,8 +54,9 @@ def compile_kernel(kernel: Any, arguments: tuple[Type, ...], traced: bool = Fals
         arguments, _ = apply_signature(kernel, arguments, is_kernel=True)
     key = (function.__code__, "kernel", arguments, traced)
     if key not in cache:
+        compiler = _Compiler(traced, takes_plain_functions=kernel is function)
         try:
-            cache[key] = _describe(_Compiler(traced).compile(kernel, arguments, is_kernel=True))
+            cache[key] = _describe(compiler.compile(kernel, arguments, is_kernel=True))
         except RecursionError:
             raise CompileError(f"{function.__name__} is nested too deeply to compile") from None
     program: Program = cache[key]
@@ -86,9 +88,12 @@ def _describe(kernel: Function) -> Program:
 @dataclass
 class _Compiler:
     traced: bool
+    takes_plain_functions: bool  # only a kernel that is itself plain Python may call them
     in_progress: dict[Any, tuple[Function, Inference]] = field(default_factory=dict)
 
     def specialize(self, callee: Any, arguments: tuple[Type, ...]) -> Function:
+        if isinstance(callee, FunctionType):
+            self._check_plain(callee)
         recursive = any(known is callee for known, _ in self.in_progress)
         arguments = tuple(types.as_argument(a, keep_literals=not recursive) for a in arguments)
         if (callee, arguments) in self.in_progress:
@@ -97,25 +102,30 @@ class _Compiler:
             return function
         if len(self.in_progress) > _DEEPEST_CALL:
             raise Refusal("a recursive call must keep the types of its arguments")
-        cache, key = (
-            _cache(callee),
-            (python_function(callee).__code__, "device", arguments, self.traced),
-        )
+        cache, code = _cache(callee), python_function(callee).__code__
+        key = code, "device", arguments, self.traced, self.takes_plain_functions
         if key not in cache:
             cache[key] = self.compile(callee, arguments, is_kernel=False)
         compiled: Function = cache[key]
         return compiled
 
+    def _check_plain(self, function: FunctionType) -> None:
+        name, known_as = function.__name__, registration(function)
+        if known_as == "extension":
+            raise Refusal(f"{name} is a Numba extension, which the simulator does not support")
+        if known_as is None and not self.takes_plain_functions:
+            raise Refusal(f"{name} is plain Python; decorate it with `@cuda.jit(device=True)`")
+
     def compile(self, callee: Any, arguments: tuple[Type, ...], is_kernel: bool) -> Function:
         source = Source(python_function(callee))
         site = source.site(source.definition)
-        names = _parameter_names(source, site)
+        names = _parameter_names(source, site, len(arguments))
         try:
             parameters, declared_result = apply_signature(callee, arguments, is_kernel)
         except Refusal as reason:
             raise site.refuse(reason) from None
         function = Function(site, dict(zip(names, parameters, strict=True)), declared_result)
-        blocks = ssa.rename(frontend.translate(source, is_kernel, self.traced), names)
+        blocks = ssa.rename(frontend.translate(source, names, is_kernel, self.traced), names)
         inference = Inference(blocks, function.parameters, self.specialize)
         self.in_progress[callee, arguments] = function, inference
         try:
@@ -136,11 +146,18 @@ class _Compiler:
         return function
 
 
-def _parameter_names(source: Source, site: Site) -> list[str]:
+def _parameter_names(source: Source, site: Site, count: int) -> list[str]:
+    """`*args` becomes one parameter for each argument that it takes: `args[0]` and so on."""
     parameters = inspect.signature(source.function, follow_wrapped=False).parameters.values()
-    if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters):
-        raise site.refuse("`*args` and `**kwargs` are not supported; name each parameter")
-    return [parameter.name for parameter in parameters]
+    names = []
+    for parameter in parameters:
+        if parameter.kind is parameter.VAR_KEYWORD:
+            raise site.refuse("`**kwargs` is not supported in kernels; name each parameter")
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            names += [f"{parameter.name}[{n}]" for n in range(count - len(parameters) + 1)]
+        else:
+            names.append(parameter.name)
+    return names
 
 
 def _refuse_returned_values(inference: Inference) -> None:

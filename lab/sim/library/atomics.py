@@ -14,7 +14,7 @@ from lab.sim.library import indexing
 from lab.sim.library.registry import Operation, rule
 from lab.sim.memory import ArrayRef
 from lab.sim.native import native
-from lab.sim.types import Array, Number, Type
+from lab.sim.types import Array, Number, Tuple, Type
 
 _ADD, _SUB, _MAX, _MIN, _NANMAX, _NANMIN, _AND, _OR, _XOR, _EXCH, _CAS, _INC, _DEC = range(13)
 _UNSIGNED = (dt.UINT32, dt.UINT64)
@@ -81,11 +81,18 @@ def _apply(code: int, access: Access, operands: tuple[Any, ...]) -> tuple[Any, A
     return group.scatter(old), group.scatter(changed)
 
 
+def _whole(index: Type) -> Type:
+    """Unlike a subscript, an atomic truncates a float index."""
+    if isinstance(index, Tuple):
+        return Tuple(tuple(map(_whole, index.items)))
+    return types.INT64 if isinstance(index, Number) and index.dtype.kind in "fb" else index
+
+
 def _atomic(name: str, code: int, dtypes: Any, array: Type, index: Type, count: int) -> Operation:
     if not isinstance(array, Array) or array.dtype not in dtypes:
         raise Refusal(f"{name} needs an array of {', '.join(map(str, dtypes))}, not {array}")
     indexing.require_writable(array)
-    subscript = indexing.Subscript(array, index)
+    subscript = indexing.Subscript(array, _whole(index))
     if subscript.ndim:
         raise Refusal(f"{name} needs one index for each axis of a {array}")
 

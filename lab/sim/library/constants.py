@@ -67,7 +67,7 @@ def _frozen_array(value: Any, name: str) -> Operation:
 
 
 def is_device_function(callee: Any) -> bool:
-    """Whether Numba would compile it: it is jitted, or registered with `register_jitable`."""
+    """Whether it has a body to compile: it is jitted, or is a plain function of the user's."""
     if isinstance(getattr(callee, "py_func", None), FunctionType):
         return True
     if not isinstance(callee, FunctionType):

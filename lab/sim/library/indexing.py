@@ -202,7 +202,7 @@ def _plain_element(owner: Type, key: Type) -> Subscript | None:
 @rule(operator.getitem)
 def get_item(owner: Type, key: Type) -> Operation:
     if isinstance(owner, Tuple):
-        return tuples.item(owner, key)
+        return tuples.checked_item(owner, key)
     result, key_type, view = _viewer(owner, key)
     if result.ndim:
         return Operation(result, view, (owner, key_type), needs_group=True)

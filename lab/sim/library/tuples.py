@@ -4,15 +4,17 @@ import ast
 import inspect
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
+import numba
 import numpy as np
 
 from lab import dtypes as dt
 from lab.sim import types
 from lab.sim.errors import Refusal
-from lab.sim.group import select
+from lab.sim.group import Group, select
 from lab.sim.library import conversions, registry
 from lab.sim.library.registry import FINDERS, Operation, Rule, Scope, mismatch, primitive, rule
 from lab.sim.types import BOOL, INT64, Array, Compound, Number, Tuple, Type
@@ -27,7 +29,7 @@ def build(*items: Type) -> Operation:
     return Operation(Tuple(items), _collect)
 
 
-@rule(tuple, "cuda.literal_unroll")
+@rule(tuple, numba.literal_unroll, "cuda.literal_unroll")
 def same_tuple(items: Type) -> Operation:
     if not isinstance(items, Tuple):
         raise mismatch("tuple", items)
@@ -78,6 +80,23 @@ def _item_at_run_time(items: Tuple) -> Operation:
 
     scope = Scope.VALUE if types.refers_to_memory(kind) else None
     return Operation(kind, pick, (items, INT64), scope=scope)
+
+
+def checked_item(items: Tuple, index: Type) -> Operation:
+    """`items[index]` as the source writes it, where a variable may hold any index."""
+    operation = item(items, index)
+    if operation.operands is None:
+        return operation
+    count = len(items.items)
+
+    def run(group: Group, values: tuple[Any, ...], index: Any) -> Any:
+        if group.wave.observers and ((index < 0) | (index >= count)).any():
+            if (strays := group.narrowed((index < -count) | (index >= count))).count:
+                for observer in group.wave.observers:
+                    observer.outside_tuple(strays, index, count)
+        return operation.run(values, index)
+
+    return replace(operation, run=run, needs_group=True)
 
 
 def applied(operation: Operation, *given: Type) -> Callable[..., Any]:

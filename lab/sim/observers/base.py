@@ -46,6 +46,9 @@ class Observer:
     def out_of_bounds(self, access: Access, overrun: Overrun) -> None:
         """An access by threads whose indices are outside the array."""
 
+    def outside_tuple(self, group: Group, index: Any, length: int) -> None:
+        """Threads index a tuple beyond its ends."""
+
     def misaligned(self, access: Access, size: int) -> None:
         """An access that does not start at a multiple of `size` bytes."""
 
@@ -75,3 +78,21 @@ class Observer:
 
     def finish(self, report: Report) -> None:
         """The launch is over."""
+
+    def async_started(self, access: Access, awaited_by: str) -> None:
+        """An access begins that goes on until the instruction `awaited_by`."""
+
+    def async_ended(self, access: Access) -> None:
+        """Such an access has been waited for."""
+
+    def mbarrier_arrived(self, barriers: Any, ended: np.ndarray) -> None:
+        """Threads or their bytes have arrived at mbarriers; those in `ended` completed a phase."""
+
+    def mbarrier_passed(self, barriers: Any, passed: np.ndarray) -> None:
+        """Threads have tested mbarriers, and those in `passed` may go on."""
+
+    def bulk_traffic(self, group: Group, kind: str, nbytes: int) -> None:
+        """The tensor memory accelerator loads or stores global memory."""
+
+    def incomplete_team(self, group: Group, instruction: str, size: int) -> None:
+        """Threads run an instruction without the rest of their warp or warpgroup."""

@@ -1,7 +1,10 @@
 """Accesses outside an array, and accesses that are not aligned."""
 
+from typing import Any
+
 from lab.sim.access import Access
 from lab.sim.findings import Fault
+from lab.sim.group import Group
 from lab.sim.memory import Overrun
 from lab.sim.observers.base import Observer
 
@@ -35,6 +38,16 @@ class Bounds(Observer):
             )
 
         self.findings.add("out-of-bounds", [group.where()], group.count, describe, origin.name)
+
+    def outside_tuple(self, group: Group, index: Any, length: int) -> None:
+        def describe() -> Fault:
+            at, name = int(group.gather(index)[0]), group.site.name
+            thread = self.first_thread(group)
+            message = f"{thread} reads `{name}[{at}]`, but the tuple's length is {length}."
+            fix = f"Guard the access with `0 <= index < len({name})`."
+            return Fault("out-of-bounds", message, fix, name, (at,), (thread,))
+
+        self.findings.add("out-of-bounds", [group.where()], group.count, describe, group.site.name)
 
     def misaligned(self, access: Access, size: int) -> None:
         group, origin = access.group, access.origin

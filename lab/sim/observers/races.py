@@ -117,33 +117,32 @@ class Races(Observer):
                 f"{first} {VERBS[kind]} {cell} at line {site.line.number} and {second} "
                 f"{VERBS[access.kind]} it at line {here.line.number}, with nothing to order them."
             )
-            if site.line == here.line and (
-                kind == access.kind
-                or group.gather(access.address)[lanes[0]] in self._stored_by(access, ids[0])
-            ):
-                fix = (
-                    "Give each thread its own element, or combine their values with `cuda.atomic`."
-                )
-            else:
-                fix = _barrier_advice(first.block != second.block, ids[0] >> 5 == ids[1] >> 5)
+            fix = _advice(access, int(lanes[0]), ids[0], action, first.block != second.block)
             return Fault(name, message, fix, *details)
 
         self.findings.add(name, [site, here], len(lanes), describe, origin.name)
 
-    def _stored_by(self, access: Access, thread: int) -> np.ndarray:
-        """Where a thread takes part in this very store. If it is the same element, both update it."""
-        group = access.group
-        found: np.ndarray = group.gather(access.address)[group.thread_ids == thread]
-        return found if access.kind == "store" else found[:0]
 
-
-def _barrier_advice(across_blocks: bool, within_warp: bool) -> str:
+def _advice(
+    access: Access, lane: int, other: int, earlier: tuple[Site, Kind], across_blocks: bool
+) -> str:
+    """The likely fix for a race between the group's thread at `lane` and the thread `other`."""
+    group, (site, kind) = access.group, earlier
+    theirs = access.addresses[group.thread_ids == other]
+    writes_there_too = access.kind == "store" and access.addresses[lane] in theirs
+    if site.line == group.where().line and (writes_there_too or kind == access.kind):
+        return "Give each thread its own element, or combine their values with `cuda.atomic`."
     if across_blocks:
         return (
             "`cuda.syncthreads()` does not order different blocks. Use a second launch or a "
             "separate output array, or hand off with `cuda.threadfence()` and an atomic."
         )
     advice = "Put `cuda.syncthreads()` between the two accesses."
-    if within_warp:
+    if site.line == group.where().line:
+        advice = (
+            "Put `cuda.syncthreads()` between the two accesses: at the end of the loop's body if "
+            "they are in different rounds, or else read into a variable, wait, and then write."
+        )
+    if other >> 5 == group.thread_ids[lane] >> 5:
         advice += " A warp does not run in lockstep; within one, `cuda.syncwarp()` is enough."
     return advice
