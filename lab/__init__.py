@@ -10,6 +10,7 @@ from lab.hardware import occupancy
 from lab.kernels.reduction.sequential import thread_sum, thread_sum_half2
 from lab.operations.backends import Simulator, to_gpu
 from lab.operations.comparison import add_assign, allclose, compare, isclose
+from lab.operations.launch import launch
 from lab.operations.matmul import matmul
 from lab.operations.reduction import reduce
 from lab.sim import (
@@ -22,6 +23,7 @@ from lab.sim import (
     SimulationLimit,
     simulate,
 )
+from lab.tuning import tune, tune_kernel
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,6 +42,7 @@ __all__ = [
     "compare",
     "intrinsics",
     "isclose",
+    "launch",
     "matmul",
     "occupancy",
     "reduce",
@@ -48,6 +51,8 @@ __all__ = [
     "thread_sum_half2",
     "time_on_gpu",
     "to_gpu",
+    "tune",
+    "tune_kernel",
 ]
 
 

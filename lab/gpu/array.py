@@ -52,24 +52,25 @@ class GpuArray:
         return f"<GpuArray, shape {self.shape}, {self.dtype}>"
 
 
-def _is_dlpack_on_gpu(array: Any) -> bool:
-    on = array.__dlpack_device__()[0] if hasattr(array, "__dlpack_device__") else None
-    return on in (dlpack.CUDA, dlpack.CUDA_MANAGED)
+def _dlpack_gpu(array: Any) -> int | None:
+    """The index of the GPU that an array is on, if DLPack says that it is on one."""
+    kind, index = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (0, 0)
+    return index if kind in (dlpack.CUDA, dlpack.CUDA_MANAGED) else None
 
 
 def is_on_gpu(array: Any) -> bool:
-    return _is_dlpack_on_gpu(array) or hasattr(array, "__cuda_array_interface__")
+    if isinstance(array, GpuArray | np.ndarray):
+        return isinstance(array, GpuArray)
+    return _dlpack_gpu(array) is not None or hasattr(array, "__cuda_array_interface__")
 
 
 def view_of(array: Any, writing: bool = False) -> View:
     """Also makes the default stream wait for whatever is still producing the array."""
     if isinstance(array, GpuArray):
         return array._view
-    if _is_dlpack_on_gpu(array):
-        if (index := array.__dlpack_device__()[1]) != driver.device().index:
-            raise ValueError(
-                f"an array is on GPU {index}, and the lab uses GPU {driver.device().index}"
-            )
+    if (index := _dlpack_gpu(array)) is not None:
+        if index != (ours := driver.device().index):
+            raise ValueError(f"an array is on GPU {index}, and the lab uses GPU {ours}")
         return dlpack.view_of(array)
     described = array.__cuda_array_interface__
     address, readonly = described["data"]

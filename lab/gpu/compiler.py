@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lab._numba import cuda
-from lab.dtypes import DType
+from lab.dtypes import UINT8, DType
 from lab.hardware import Capability
+from lab.intrinsics import TensorMap
 from lab.intrinsics._compiler import numba_type
 from lab.views import View
 
@@ -28,6 +29,8 @@ def kind_of(argument: Any) -> Any:
     """What compilation depends on in an argument, in a form that is cheap to hash."""
     if isinstance(argument, View):
         return ArrayKind(argument.dtype, argument.ndim, "C" if argument.is_dense else "A")
+    if isinstance(argument, TensorMap):
+        return ArrayKind(UINT8, 1, "C")  # a kernel sees only the descriptor
     if isinstance(argument, tuple):
         return tuple(map(kind_of, argument))
     return np.asarray(argument).dtype
@@ -54,24 +57,20 @@ def targeting(cc: Capability) -> Iterator[tuple[Any, ...]]:
             dispatcher.get_current_device = real
 
 
-def _compile(kernel: Any, kinds: tuple[Any, ...], cc: Capability, output: str) -> list[Any]:
-    options = {name: kernel.targetoptions.get(name) for name in ("launch_bounds", "fastmath")}
+def _compile(
+    compile_: Any, kernel: Any, kinds: tuple[Any, ...], cc: Capability, output: str
+) -> Any:
+    options = getattr(kernel, "targetoptions", {})
+    chosen = {name: options.get(name) for name in ("launch_bounds", "fastmath")}
     with targeting(cc) as target:
-        signature = tuple(map(_numba_type, kinds))
-        pieces, _ = cuda.compile_all(
-            kernel.py_func,
-            signature,
-            device=False,
-            cc=target,
-            abi="numba",
-            output=output,
-            **options,
-        )
-    return list(pieces)
+        function, signature = getattr(kernel, "py_func", kernel), tuple(map(_numba_type, kinds))
+        return compile_(
+            function, signature, device=False, cc=target, abi="numba", output=output, **chosen
+        )[0]
 
 
 def to_ptx(kernel: Any, kinds: tuple[Any, ...], cc: Capability) -> str:
-    return str(_compile(kernel, kinds, cc, "ptx")[0])
+    return str(_compile(cuda.compile, kernel, kinds, cc, "ptx"))
 
 
 def to_cubin(kernel: Any, kinds: tuple[Any, ...], cc: Capability) -> bytes:
@@ -80,6 +79,6 @@ def to_cubin(kernel: Any, kinds: tuple[Any, ...], cc: Capability) -> bytes:
 
     with targeting(cc) as target:
         linker = _Linker(cc=target, lto=True)
-        for piece in _compile(kernel, kinds, cc, "ltoir"):
+        for piece in _compile(cuda.compile_all, kernel, kinds, cc, "ltoir"):
             linker.add_ltoir(getattr(piece, "code", piece))
         return bytes(linker.complete().code)

@@ -16,7 +16,7 @@ _FORMAT = b"kernel-lab cubin 1\n"
 
 def cubin(kernel: Any, kinds: tuple[Any, ...], cc: Capability) -> bytes:
     # Other people's kernels can depend on anything, so only ours are kept.
-    if not kernel.py_func.__module__.startswith("lab."):
+    if not getattr(kernel, "py_func", kernel).__module__.startswith("lab."):
         return compiler.to_cubin(kernel, kinds, cc)
     key = repr((_sources_and_versions(), _identity(kernel), kinds, cc))
     path = storage.cache_folder() / "kernels" / hashlib.sha256(key.encode()).hexdigest()

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from lab.gpu import compiler, cubins, driver
+from lab.gpu import compiler, cubins, driver, tensor_maps
 from lab.hardware import MAX_STATIC_SHARED
+from lab.intrinsics import TensorMap
 from lab.views import View
 
 
@@ -51,6 +52,8 @@ def _words(argument: Any) -> Iterator[int]:
         # Numba's array: two unused pointers, then size, item size, data, shape and strides.
         yield from (0, 0, argument.size, argument.dtype.itemsize, argument.address)
         yield from (*argument.shape, *argument.strides)
+    elif isinstance(argument, TensorMap):
+        yield from _words(tensor_maps.descriptor(argument))
     elif isinstance(argument, tuple):
         for part in argument:
             yield from _words(part)

@@ -2,17 +2,78 @@
 
 from ml_dtypes import bfloat16
 
+from lab.intrinsics.copies import copy_async, copy_commit, copy_wait
 from lab.intrinsics.loops import unrolled
-from lab.intrinsics.scalar import add_half2, high_half, low_half, pack_half2
+from lab.intrinsics.mbarrier import (
+    barrier_arrive,
+    barrier_expect,
+    barrier_init,
+    barrier_test,
+    barrier_wait,
+)
+from lab.intrinsics.mma import (
+    load_matrices,
+    load_matrices_transposed,
+    mma_bfloat16,
+    mma_float16,
+    mma_float16_k8,
+    mma_float64,
+    mma_tf32,
+)
+from lab.intrinsics.scalar import (
+    add_half2,
+    high_half,
+    low_half,
+    pack_half2,
+    round_to_bfloat2,
+    round_to_half2,
+)
+from lab.intrinsics.tma import TensorMap, fence_async, tma_load, tma_store, tma_store_wait
 from lab.intrinsics.vectors import load_vector, store_vector
+from lab.intrinsics.wgmma import (
+    wgmma_bfloat16,
+    wgmma_commit,
+    wgmma_fence,
+    wgmma_finish,
+    wgmma_float16,
+    wgmma_wait,
+)
 
 __all__ = [
+    "TensorMap",
     "add_half2",
+    "barrier_arrive",
+    "barrier_expect",
+    "barrier_init",
+    "barrier_test",
+    "barrier_wait",
     "bfloat16",
+    "copy_async",
+    "copy_commit",
+    "copy_wait",
+    "fence_async",
     "high_half",
+    "load_matrices",
+    "load_matrices_transposed",
     "load_vector",
     "low_half",
+    "mma_bfloat16",
+    "mma_float16",
+    "mma_float16_k8",
+    "mma_float64",
+    "mma_tf32",
     "pack_half2",
+    "round_to_bfloat2",
+    "round_to_half2",
     "store_vector",
+    "tma_load",
+    "tma_store",
+    "tma_store_wait",
     "unrolled",
+    "wgmma_bfloat16",
+    "wgmma_commit",
+    "wgmma_fence",
+    "wgmma_finish",
+    "wgmma_float16",
+    "wgmma_wait",
 ]

@@ -9,10 +9,9 @@ import numpy as np
 from lab import dtypes as dt
 from lab.dtypes import DType
 from lab.intrinsics import _compiler
+from lab.intrinsics.instruction import REGISTER_CLASSES
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_REGISTERS = {dt.FLOAT16: "h", dt.UINT32: "r", dt.FLOAT32: "f", dt.FLOAT64: "d"}
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ SCALAR_INSTRUCTIONS: dict[Any, ScalarInstruction] = {}
 
 def ptx(text: str, result: DType, *operands: DType, flops: int = 0) -> Callable[[F], F]:
     def define(meaning: F) -> F:
-        constraints = "=" + ",".join(_REGISTERS[dtype] for dtype in (result, *operands))
+        constraints = "=" + ",".join(REGISTER_CLASSES[dtype] for dtype in (result, *operands))
 
         def result_type(types: Any, *given: Any) -> Any:
             return _compiler.numba_type(result) if len(given) == len(operands) else None
@@ -65,3 +64,15 @@ def high_half(pair: Any) -> Any:
 def add_half2(a: Any, b: Any) -> Any:
     """Two float16 additions in one instruction."""
     return pack_half2(low_half(a) + low_half(b), high_half(a) + high_half(b))
+
+
+@ptx("cvt.rn.f16x2.f32 $0, $2, $1;", dt.UINT32, dt.FLOAT32, dt.FLOAT32)
+def round_to_half2(low: Any, high: Any) -> Any:
+    """Round two float32 to float16, in one register. Needs sm_80."""
+    return pack_half2(low, high)
+
+
+@ptx("cvt.rn.bf16x2.f32 $0, $2, $1;", dt.UINT32, dt.FLOAT32, dt.FLOAT32)
+def round_to_bfloat2(low: Any, high: Any) -> Any:
+    """Round two float32 to bfloat16, in one register. Needs sm_80."""
+    return pack_half2(*(np.asarray(x).astype(dt.BFLOAT16).view(np.float16) for x in (low, high)))

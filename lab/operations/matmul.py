@@ -1,19 +1,23 @@
 """`lab.matmul`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from lab import dtypes as dt
+from lab.dtypes import DType
 from lab.hardware import MAX_GRID, round_up
 from lab.intrinsics.vectors import VECTOR_BYTES
-from lab.kernels.matmul import LADDER, Matmul, Tiling
+from lab.kernels.matmul import LADDER, Matmul, Tiling, staging
+from lab.kernels.numbers import accumulator
 from lab.kernels.rung import Rung
 from lab.operations.backends import Backend
 from lab.operations.call import Call, Choice, Operand
-from lab.views import View
+from lab.views import View, dense_strides
+
+_SPLIT_STEP = 64  # a multiple of every rung's step along k
 
 
 def matmul(
@@ -45,8 +49,7 @@ def run(call: Call, a: Any, b: Any, kernel: str, precision: str | None, out: Any
     problem = Matmul(
         dtype=dtype, batch=prod(batch), m=m, k=k, n=n, flex32=bool(precision), **call.target
     )
-    rung = LADDER.choose(kernel, problem, call.tuning)
-    settings = rung.settings(problem, call.tuning)
+    rung, settings = LADDER.select(kernel, problem, call.tuning)
     call.expect_result(out, shape, dtype)
     call.backend.expect(prod(batch) * m * n * (4 + k), f"a {m}x{k} by {k}x{n} matmul")
 
@@ -54,18 +57,25 @@ def run(call: Call, a: Any, b: Any, kernel: str, precision: str | None, out: Any
     result = call.output(left, right)
     if not result.size or not k:
         return call.finish(call.zero(result))
-    tiling = rung.plan(problem, **settings)
-    call.choice = Choice(rung, settings, (tiling,))
-    padded = replace(problem, k=round_up(k, tiling.k_step), n=round_up(n, tiling.width or 1))
-    left = _stacked(call, left, (*batch, m, k), (m, padded.k), dtype, tiling)
+    tiling, split = cast(Tiling, rung.plan(problem, **settings)), settings.get("split", 1)
+    depth = tiling.depth + (split if split > 1 else 0)
+    call.choice = Choice(rung, settings, (replace(tiling, depth=depth),))
+    padded_k, padded_n = round_up(k, tiling.k_step), round_up(n, tiling.width or 1)
     right = call.regrouped(right, 1, 0) if right.ndim == 1 else right
-    right = _stacked(call, right, (*batch, k, n), (padded.k, padded.n), dtype, tiling)
-    stack = View.dense(result.memory, dtype, (problem.batch, m, n))
-    stack = replace(stack, offset=result.offset)
-    wide = stack if padded.n == n else call.empty((problem.batch, m, padded.n), dtype)
-    _launch(call, rung, settings, padded, left, right, wide)
+    left = _fitted(call, _stacked(call, left, (*batch, m, k)), (m, padded_k), dtype, tiling)
+    right = _fitted(
+        call, _stacked(call, right, (*batch, k, n)), (padded_k, padded_n), dtype, tiling
+    )
+    stack = result.laid_out((problem.batch, m, n), dense_strides((1, m, n), dtype.itemsize))
+    wide = stack if padded_n == n else call.empty((problem.batch, m, padded_n), dtype)
+    multiplier = _Multiplier(call, rung, settings, problem)
+    if split == 1:
+        multiplier.launch(left, right, wide)
+    else:
+        for i in range(problem.batch):
+            multiplier.launch_split(*(view.part(0, i, i + 1) for view in (left, right, wide)))
     if wide is not stack:
-        call.copy(wide.part(2, 0, n), stack)
+        call.backend.launch(*staging.resize(wide, stack))
     return call.finish(result)
 
 
@@ -87,43 +97,58 @@ def _shapes(
     return batch, (prod(rows), k, prod(columns)), (*batch, *rows, *columns)
 
 
-def _stacked(
-    call: Call,
-    view: View,
-    shape: tuple[int, ...],
-    padded: tuple[int, int],
-    dtype: dt.DType,
-    tiling: Tiling,
-) -> View:
-    """An operand as a 3-d stack of the dtype, size and alignment that the kernel needs."""
-    view = view.broadcast((*view.shape[:-2], *shape[-2:]))
+def _stacked(call: Call, view: View, shape: tuple[int, ...]) -> View:
+    return call.regrouped(view.broadcast(shape), len(shape) - 2, 1, 1)
+
+
+def _fitted(call: Call, stack: View, size: tuple[int, int], dtype: DType, tiling: Tiling) -> View:
+    """A stack of matrices in the dtype, size and alignment that the kernel needs."""
     nbytes = min(tiling.width * dtype.itemsize, VECTOR_BYTES)
-    packed = not tiling.width or view.has_aligned_rows(nbytes)
-    if view.dtype != dtype or padded != shape[-2:] or not packed:
-        for axis in range(view.ndim - 2):
-            view = view if view.strides[axis] else view.part(axis, 0, 1)  # copy a repeat once
-        whole = call.empty((*view.shape[:-2], *padded), dtype)
-        rows, columns = shape[-2:]
-        call.copy(view, replace(whole, shape=view.shape))
-        call.zero(whole.part(-2, rows, padded[0]))
-        call.zero(whole.part(-2, 0, rows).part(-1, columns, padded[1]))
-        view = whole
-    return call.regrouped(view.broadcast((*shape[:-2], *padded)), len(shape) - 2, 1, 1)
+    packed = not tiling.width or (stack.has_aligned_rows(nbytes) and min(stack.strides) >= 0)
+    if packed and stack.dtype == dtype and stack.shape[1:] == size:
+        return stack
+    distinct = stack if stack.strides[0] else stack.part(0, 0, 1)  # copy a repeated matrix once
+    pitch = round_up(size[1], tiling.width or 1)
+    copy = call.empty((distinct.shape[0], size[0], pitch), dtype)
+    call.backend.launch(*staging.resize(distinct, copy))
+    return copy.part(2, 0, size[1]).broadcast((stack.shape[0], *size))
 
 
-def _launch(
-    call: Call, rung: Rung, settings: dict[str, Any], problem: Matmul, a: View, b: View, c: View
-) -> None:
-    """A grid has at most 65,535 blocks along y and z, so larger problems go in halves."""
-    problem = replace(problem, batch=c.shape[0], m=c.shape[1], n=c.shape[2])
-    tiling = rung.plan(problem, **settings)
-    _, grid_y, grid_z = (*tiling.grid, 1, 1)[:3]
-    if grid_y <= MAX_GRID[1] and grid_z <= MAX_GRID[2]:
-        call.backend.launch(tiling, (a, b, c))
-        return
-    axis = 0 if grid_z > MAX_GRID[2] else 1 if problem.m > problem.n else 2
-    half = round_up(c.shape[axis] // 2, 256)
-    for start, stop in ((0, half), (half, c.shape[axis])):
-        left = a if axis == 2 else a.part(axis, start, stop)
-        right = b if axis == 1 else b.part(axis, start, stop)
-        _launch(call, rung, settings, problem, left, right, c.part(axis, start, stop))
+@dataclass
+class _Multiplier:
+    call: Call
+    rung: Rung
+    settings: dict[str, Any]
+    problem: Matmul
+
+    def launch(self, a: View, b: View, c: View, partial: bool = False) -> None:
+        """A grid has at most 65,535 blocks along y and z, so larger problems go in halves."""
+        batch, m, n = c.shape
+        problem = replace(self.problem, batch=batch, m=m, k=a.shape[2], n=n, partial=partial)
+        tiling = cast(Tiling, self.rung.plan(problem, **self.settings))
+        _, grid_y, grid_z = (*tiling.grid, 1, 1)[:3]
+        if grid_y <= MAX_GRID[1] and grid_z <= MAX_GRID[2]:
+            self.call.backend.launch(tiling, tiling.arguments(a, b, c))
+            return
+        axis = 0 if grid_z > MAX_GRID[2] else 1 if m > n else 2
+        half = round_up(c.shape[axis] // 2, 256)
+        for start, stop in ((0, half), (half, c.shape[axis])):
+            left = a if axis == 2 else a.part(axis, start, stop)
+            right = b if axis == 1 else b.part(axis, start, stop)
+            self.launch(left, right, c.part(axis, start, stop), partial)
+
+    def launch_split(self, a: View, b: View, c: View) -> None:
+        """Stretches of k become a batch, whose unrounded results are then added up."""
+        (_, m, k), n = a.shape, c.shape[2]
+        length = max(k // self.settings["split"] // _SPLIT_STEP, 1) * _SPLIT_STEP
+        whole, rest = divmod(k, length)
+        parts = self.call.empty((whole + bool(rest), m, n), accumulator(c.dtype))
+        if whole:
+            lefts = a.laid_out((whole, m, length), (length * a.strides[2], *a.strides[1:]))
+            rights = b.laid_out((whole, length, n), (length * b.strides[1], *b.strides[1:]))
+            self.launch(lefts, rights, parts.part(0, 0, whole), partial=True)
+        if rest:
+            last = parts.part(0, whole, whole + 1)
+            self.launch(a.part(2, k - rest, k), b.part(1, k - rest, k), last, partial=True)
+        flat = self.call.regrouped(parts, 1, 2), self.call.regrouped(c, 3)
+        self.call.backend.launch(*staging.add_parts(*flat))

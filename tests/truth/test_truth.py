@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from corpus import FOLDER, cases
+from corpus import FOLDER, arrays_in, cases
 
 import lab
 
@@ -39,13 +39,12 @@ def simulate(name, **options):
 def test_outputs_are_the_gpus(name, observed):
     _, args, report = simulate(name, check=observed, count=observed)
     assert report.faults == []
-    for position, got in enumerate(args):
-        if isinstance(got, np.ndarray):
-            want = OUTPUTS[f"{name}:{position}"]
-            if tolerance := APPROXIMATE.get(name):
-                np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance)
-            else:
-                np.testing.assert_array_equal(got, want, strict=True)
+    for position, got in arrays_in(args).items():
+        want = OUTPUTS[f"{name}:{position}"]
+        if tolerance := APPROXIMATE.get(name):
+            np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance)
+        else:
+            np.testing.assert_array_equal(got, want, strict=True)
 
 
 @pytest.mark.parametrize("name", names("count"))

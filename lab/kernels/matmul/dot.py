@@ -43,8 +43,10 @@ def _block_for(problem: Matmul) -> int:
 
 
 def _suits(problem: Matmul) -> bool:
-    few_outputs = problem.batch * problem.m * problem.n <= 256
-    return problem.k >= 256 and (few_outputs or (problem.n <= 2 and not problem.simulated))
+    outputs = problem.batch * problem.m * problem.n
+    if problem.simulated:
+        return problem.k >= 96 and outputs <= min(4 * problem.k, 2048)
+    return problem.k >= 256 and (outputs <= 256 or problem.n <= 2)
 
 
 RUNG = Rung(

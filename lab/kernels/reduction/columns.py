@@ -6,9 +6,9 @@ from lab.hardware import ceil_div
 from lab.intrinsics import unrolled
 from lab.kernels.reduction import Pass, Reduction
 from lab.kernels.reduction.reducers import Reducer
-from lab.kernels.reduction.vector import THREADS
 from lab.kernels.rung import BLOCK, Rung
 
+THREADS = 1 << 18  # about what the largest GPUs hold at once
 LOADS = 8  # in flight for each thread
 
 
@@ -48,5 +48,5 @@ RUNG = Rung(
     "For sums down columns, or of short rows: neighbouring threads take different outputs.",
     plan,
     {"block": BLOCK},
-    suits=lambda problem: problem.rows > 1 and (problem.columnar or problem.n <= 32),
+    suits=lambda p: p.rows > 1 and (p.simulated or p.columnar or p.n <= 32),
 )

@@ -1,0 +1,27 @@
+"""`cp.async`: copies from global to shared memory that go on while the thread does."""
+
+from typing import Any
+
+from lab.intrinsics.instruction import Machine, Operand, instruction
+
+_QUEUE = "copy_wait"
+
+
+@instruction(
+    "cp.async.cg.shared.global.L2::128B [$0], [$1], 16;", Operand.SHARED, Operand.GLOBAL, cc=(8, 0)
+)
+def copy_async(machine: Machine, target: Any, source: Any) -> None:
+    """`copy_async(shared, index, array, index)`: start copying 16 aligned bytes."""
+    machine.write_async(_QUEUE, target, machine.load(source, 16))
+
+
+@instruction("cp.async.commit_group;", cc=(8, 0))
+def copy_commit(machine: Machine) -> None:
+    """`copy_commit()`: close a batch of this thread's copies."""
+    machine.commit(_QUEUE)
+
+
+@instruction("cp.async.wait_group $0;", Operand.CONSTANT, cc=(8, 0))
+def copy_wait(machine: Machine, pending: int) -> None:
+    """`copy_wait(n)`: wait for all but this thread's last n batches. Others still need a barrier."""
+    machine.wait(_QUEUE, pending)

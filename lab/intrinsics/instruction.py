@@ -1,0 +1,191 @@
+"""Defines an instruction that involves memory or a whole warp: its PTX, and its meaning.
+
+A meaning is a function of a `Machine` and of the operands. It sees one array entry for each thread
+that takes part, in the order of the threads.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from llvmlite import ir
+
+from lab import dtypes as dt
+from lab.dtypes import DType
+from lab.hardware import Capability
+from lab.intrinsics import _compiler
+from lab.intrinsics._compiler import I32, I64, Call
+from lab.intrinsics.vectors import indexes_one_element
+
+REGISTER_CLASSES = {
+    dt.FLOAT16: "h",
+    dt.INT32: "r",
+    dt.UINT32: "r",
+    dt.FLOAT32: "f",
+    dt.FLOAT64: "d",
+}
+
+
+class Operand(Enum):
+    SHARED = auto()  # two arguments, an array and an index: the address of that element
+    GLOBAL = auto()  # likewise
+    TOTALS = (
+        auto()
+    )  # two arguments, a local float32 array and its constant length: read and written
+    CONSTANT = auto()
+    TENSOR_MAP = auto()
+
+    @property
+    def arguments(self) -> int:
+        return 1 if self in (Operand.CONSTANT, Operand.TENSOR_MAP) else 2
+
+
+class Registers(NamedTuple):
+    """A tuple of numbers. A meaning sees it as an array with one column for each."""
+
+    dtype: DType
+    length: int
+
+
+class Machine(Protocol):
+    """What the simulator offers to a meaning. Data are bytes, with one row for each thread.
+
+    A `place` is an element of an array, with its byte `addresses`. Asynchronous work joins a
+    `queue`, which is named after the instruction that waits for it.
+    """
+
+    def load(self, place: Any, nbytes: int) -> np.ndarray: ...
+    def read_async(self, queue: str, place: Any, addresses: Any, nbytes: int) -> np.ndarray: ...
+    def write_async(self, when: Any, place: Any, data: np.ndarray) -> None: ...
+    def totals(self, queue: str, place: Any, update: Callable[[np.ndarray], Any]) -> None: ...
+    def commit(self, queue: str) -> None: ...
+    def wait(self, queue: str, pending: int) -> None: ...
+    def barriers(self, place: Any) -> Any: ...
+    def read_box(self, tensor: Any, corner: np.ndarray) -> np.ndarray: ...
+    def write_box(self, tensor: Any, corner: np.ndarray, data: np.ndarray) -> None: ...
+    def box_bytes(self, tensor: Any) -> int: ...
+
+
+@dataclass(frozen=True)
+class Instruction:
+    name: str
+    ptx: Any  # text, or a function of the length of TOTALS
+    operands: tuple[Any, ...]
+    result: Any
+    meaning: Callable[..., Any]
+    least_cc: Capability
+    team: int  # this many neighbouring threads must run it together
+    flops: Any  # for each thread; like `ptx`, it may depend on the length of TOTALS
+    role: str
+
+    def split(self, arguments: Sequence[Any]) -> list[tuple[Any, Sequence[Any]]] | None:
+        """Each operand with its own arguments, or None if there are too many or too few."""
+        parts, used = [], 0
+        for operand in self.operands:
+            count = operand.arguments if isinstance(operand, Operand) else 1
+            parts.append((operand, arguments[used : used + count]))
+            used += count
+        return parts if used == len(arguments) else None
+
+
+INSTRUCTIONS: dict[Any, Instruction] = {}
+
+
+def instruction(
+    ptx: Any,
+    *operands: Any,
+    cc: Capability,
+    result: Any = None,
+    team: int = 1,
+    flops: Any = 0,
+    role: str = "asynchronous",
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Turn a meaning into the function that kernels call. In `ptx`, results are numbered first."""
+
+    def define(meaning: Callable[..., Any]) -> Callable[..., Any]:
+        def in_kernels_only(*arguments: Any) -> Any:
+            raise TypeError(f"{meaning.__name__} can only be called inside a kernel")
+
+        for attribute in ("__name__", "__qualname__", "__module__", "__doc__"):
+            setattr(in_kernels_only, attribute, getattr(meaning, attribute))
+        spec = Instruction(meaning.__name__, ptx, operands, result, meaning, cc, team, flops, role)
+        INSTRUCTIONS[in_kernels_only] = spec
+        _compiler.register(
+            in_kernels_only,
+            lambda types, *given: _result_type(spec, types, given),
+            lambda call: _emit(spec, call),
+        )
+        return in_kernels_only
+
+    return define
+
+
+def _result_type(spec: Instruction, types: Any, given: Sequence[Any]) -> Any:
+    parts = spec.split(given)
+    if parts is None or not all(_accepts(types, *part) for part in parts):
+        return None
+    if isinstance(spec.result, Registers):
+        return types.UniTuple(_compiler.numba_type(spec.result.dtype), spec.result.length)
+    return types.none if spec.result is None else _compiler.numba_type(spec.result)
+
+
+def _accepts(types: Any, operand: Any, given: Sequence[Any]) -> bool:
+    if operand in (Operand.SHARED, Operand.GLOBAL):
+        return indexes_one_element(types, *given)
+    if operand in (Operand.CONSTANT, Operand.TOTALS):
+        return isinstance(given[-1], types.IntegerLiteral)
+    if isinstance(operand, Registers):
+        return isinstance(given[0], types.BaseTuple) and len(given[0]) == operand.length
+    return isinstance(
+        given[0], types.Array if operand is Operand.TENSOR_MAP else types.Number | types.Boolean
+    )
+
+
+def _emit(spec: Instruction, call: Call) -> Any:
+    builder, context = call.builder, call.context
+    inputs: list[tuple[str, Any]] = []
+    cells: list[Any] = []
+    for operand, (at, *_) in spec.split(range(len(call.values))) or ():
+        if operand is Operand.SHARED:
+            shared = builder.addrspacecast(
+                builder.bitcast(call.pointer(at), ir.IntType(8).as_pointer()),
+                ir.IntType(8).as_pointer(3),
+            )
+            inputs.append(("r", builder.ptrtoint(shared, I32)))
+        elif operand in (Operand.GLOBAL, Operand.TENSOR_MAP):
+            pointer = call.pointer(at) if operand is Operand.GLOBAL else call.array(at).data
+            inputs.append(("l", builder.ptrtoint(pointer, I64)))
+        elif operand is Operand.CONSTANT:
+            inputs.append(("n", I32(call.types[at].literal_value)))
+        elif operand is Operand.TOTALS:
+            cells = [
+                builder.gep(call.array(at).data, [I64(n)])
+                for n in range(call.types[at + 1].literal_value)
+            ]
+        elif isinstance(operand, Registers):
+            wanted = _compiler.numba_type(operand.dtype)
+            for kind, value in zip(call.types[at], call.items(at), strict=True):
+                inputs.append(
+                    (REGISTER_CLASSES[operand.dtype], context.cast(builder, value, kind, wanted))
+                )
+        else:
+            inputs.append((REGISTER_CLASSES[operand], call.cast(at, operand)))
+
+    # The totals are outputs, tied to inputs that follow all others.
+    inputs += [(str(n), builder.load(cell)) for n, cell in enumerate(cells)]
+    dtype, count = spec.result if isinstance(spec.result, Registers) else (spec.result, 1)
+    outputs = [dt.FLOAT32] * len(cells) if dtype is None else [dtype] * count
+    kinds = [context.get_value_type(_compiler.numba_type(output)) for output in outputs]
+    constraints = [f"={REGISTER_CLASSES[output]}" for output in outputs] + [c for c, _ in inputs]
+    constraints += [] if spec.role == "arithmetic" else ["~{memory}"]
+    text = spec.ptx(len(cells)) if callable(spec.ptx) else spec.ptx
+    result = ir.LiteralStructType(kinds) if len(kinds) > 1 else kinds[0] if kinds else None
+    value = call.asm(text, ",".join(constraints), [v for _, v in inputs], result)
+    if len(kinds) <= 1:
+        return value
+    values = [builder.extract_value(value, n) for n in range(len(kinds))]
+    for cell, total in zip(cells, values, strict=False):
+        builder.store(total, cell)
+    return None if cells else call.pack(values)

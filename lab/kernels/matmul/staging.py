@@ -1,0 +1,62 @@
+"""The kernels around a matmul: padding an operand, cropping a result, and adding up a split."""
+
+from functools import cache
+from typing import Any
+
+from lab._numba import cuda
+from lab.dtypes import DType, register_type
+from lab.hardware import ceil_div
+from lab.intrinsics import unrolled
+from lab.kernels import elementwise
+from lab.kernels.numbers import device_function, make_rounding
+from lab.kernels.rung import Launch
+
+ROWS, EACH = 8, 8  # a block takes ROWS rows, and each of its threads EACH elements, 32 apart
+
+
+@cache
+def make_resize(source: DType, target: DType) -> Any:
+    convert, number = make_rounding(source, target), register_type(target).type
+
+    @cuda.jit
+    def resize(old: Any, new: Any, down: int, across: int) -> None:
+        rest, left = divmod(cuda.blockIdx.x, across)
+        batch, top = divmod(rest, down)
+        row = top * ROWS + cuda.threadIdx.y
+        values = cuda.local.array(EACH, number)
+        for i in unrolled(EACH):
+            column = (left * EACH + i) * 32 + cuda.threadIdx.x
+            inside = row < old.shape[1] and column < old.shape[2]
+            values[i] = convert(old[batch, row, column]) if inside else number(0)
+        for i in unrolled(EACH):
+            column = (left * EACH + i) * 32 + cuda.threadIdx.x
+            if row < new.shape[1] and column < new.shape[2]:
+                new[batch, row, column] = values[i]
+
+    return resize
+
+
+def resize(old: Any, new: Any) -> tuple[Launch, tuple[Any, ...]]:
+    """Copy a stack of matrices into one of another size, with zeros where it is larger."""
+    down, across = ceil_div(new.shape[1], ROWS), ceil_div(new.shape[2], 32 * EACH)
+    launch = Launch(make_resize(old.dtype, new.dtype), (new.shape[0] * down * across,), (32, ROWS))
+    return launch, (old, new, down, across)
+
+
+@cache
+def _make_total(dtype: DType) -> Any:
+    number = dtype.type
+
+    @device_function
+    def total_of_parts(inputs: Any, index: Any) -> Any:
+        total = number(0)
+        for part in inputs[0]:
+            total = number(total + part[index])
+        return total
+
+    return total_of_parts
+
+
+def add_parts(parts: Any, out: Any) -> tuple[Launch, tuple[Any, ...]]:
+    """out[i] = parts[0, i] + parts[1, i] + ..."""
+    return elementwise.plan(_make_total(parts.dtype), out.shape), ((parts,), out)
