@@ -21,14 +21,15 @@ METADATA = {
 
 
 def is_progress(output: nbformat.NotebookNode) -> bool:
-    return output.get("name") == "stderr" and output.text.startswith("\r")
+    """The simulator's progress line erases itself, and leaves only blanks."""
+    return output.get("name") == "stderr" and not output.text.strip()
 
 
 def refresh(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
     manager = AsyncKernelManager()
     manager.kernel_spec_manager.kernel_dirs = []  # this Python, whatever kernels are registered
-    client = NotebookClient(notebook, manager, record_timing=False, store_widget_state=False)
+    client = NotebookClient(notebook, manager, record_timing=False, store_widget_state=False, coalesce_streams=True)
     client.execute(cwd=path.parent, cleanup_kc=True)
     # Without saved widget state, a reader such as GitHub shows each panel's still picture.
     notebook.metadata = nbformat.from_dict(METADATA)

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from lab._numba import cuda
-from lab.intrinsics import load_vector, store_vector
+from lab.intrinsics import load_vector, mma_float16_k8, pack_half2, store_vector
 
 
 @cuda.jit
@@ -192,6 +192,21 @@ def two_by_two(a, b, out):
             out[row + 1, column] = c10
         if two_rows and two_columns:
             out[row + 1, column + 1] = c11
+
+
+@cuda.jit
+def warp_matmul(a, b, out):
+    group, pair = cuda.threadIdx.x // 4, 2 * (cuda.threadIdx.x % 4)
+    row, left = 16 * cuda.blockIdx.y + group, 8 * cuda.blockIdx.x
+    zero = np.float32(0)
+    totals = zero, zero, zero, zero
+    for k in range(pair, a.shape[1], 8):
+        upper = pack_half2(a[row, k], a[row, k + 1])
+        lower = pack_half2(a[row + 8, k], a[row + 8, k + 1])
+        right = pack_half2(b[k, left + group], b[k + 1, left + group])
+        totals = mma_float16_k8((upper, lower), (right,), totals)
+    out[row, left + pair], out[row, left + pair + 1] = totals[0], totals[1]
+    out[row + 8, left + pair], out[row + 8, left + pair + 1] = totals[2], totals[3]
 
 
 @cuda.jit

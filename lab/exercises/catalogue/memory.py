@@ -148,3 +148,22 @@ TWO_BY_TWO = Exercise(
         "Guard each of the four stores by itself.",
     ],
 )
+
+
+def _warp_matmul(rng: Rng, m: int, k: int, n: int) -> Case:
+    a, b, grid = whole(rng, m, k), whole(rng, k, n), (n // 8, m // 16)
+    halves, most = [a.astype(np.float16), b.astype(np.float16)], 6 * grid[0] * grid[1] * k // 8
+    return Case(grid, 32, halves, a @ b, budget={"global_load_requests": most})
+
+
+WARP_MATMUL = Exercise(
+    "warp_matmul",
+    "Set `out = a @ b` with `mma_float16_k8`. Each block is one warp, with a 16 x 8 piece of `out`.",
+    _warp_matmul,
+    [(16, 8, 8), (16, 40, 8), (48, 24, 16), (32, 16, 40)],
+    hints=[
+        "The piece starts at row `16 * cuda.blockIdx.y` and column `8 * cuda.blockIdx.x`.",
+        "Loop along k in steps of 8, and feed the totals of each step into the next.",
+        "A lane's column of `b` comes from `group`, but its columns of `out` come from `pair`.",
+    ],
+)
