@@ -79,7 +79,7 @@ def main():
     tally = Counter()
     for module in options.modules:
         name = f"numba.cuda.tests.cudapy.test_{module}"
-        __import__(name)
+        __import__(name)  # unittest would turn a failed import into one failed test
         for test in each_test(unittest.defaultTestLoader.loadTestsFromName(name)):
             group, problems = run(test)
             tally[group, not problems] += 1

@@ -19,8 +19,9 @@ from lab.sim import CompileError, Report, SimulationLimit, simulate
 from lab.sim.budget import DEFAULT_LIMIT
 from lab.sim.compiler import signatures
 from lab.sim.compiler.program import compile_kernel
+from lab.sim.device_array import DeviceArray
 from lab.sim.errors import Refusal
-from lab.sim.types import NONE
+from lab.sim.types import NONE, Array, Type
 
 _numba_jit = cuda.jit
 
@@ -107,9 +108,25 @@ def _on_device(argument: Any, copies: list[tuple[Any, Any]]) -> Any:
     return copy
 
 
+def _as_declared(kernel: Any, values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Numba takes a lone signature on trust. That is harmless only if just the sign differs."""
+    declared = getattr(kernel, "declared_signatures", ())
+    if len(declared) != 1 or len(wanted := signatures.read(declared[0])[0]) != len(values):
+        return values
+
+    def viewed(value: Any, type_: Type) -> Any:
+        if isinstance(value, DeviceArray) and isinstance(type_, Array):
+            have, want = value.dtype, type_.dtype
+            if {have.kind, want.kind} == {"i", "u"} and have.itemsize == want.itemsize:
+                return value.view(want)
+        return value
+
+    return tuple(map(viewed, values, wanted))
+
+
 def _launch(kernel: Any, grid: Any, block: Any, shared_bytes: int, *args: Any) -> None:
     copies: list[tuple[Any, Any]] = []
-    values = _on_device(args, copies)
+    values = _as_declared(kernel, _on_device(args, copies))
     with _errors_for_programs():
         report = simulate(
             kernel, grid, block, *values, shared_bytes=shared_bytes, count=False, limit=_limit()

@@ -14,6 +14,7 @@ DEFAULT_LIMIT = 5e10
 OVERHEAD = 500
 _HANG_SECONDS = 5.0
 _QUIET_SECONDS = 3.0
+_SECONDS_BETWEEN_PRINTS = 0.5
 _WORK_BETWEEN_CHECKS = 10**7
 
 
@@ -93,7 +94,7 @@ class Budget:
 
     def _print_progress(self, fraction: float) -> None:
         elapsed = time.monotonic() - self._started
-        if elapsed > max(_QUIET_SECONDS, self._printed_at + 0.5):
+        if elapsed > max(_QUIET_SECONDS, self._printed_at + _SECONDS_BETWEEN_PRINTS):
             self._printed_at = elapsed
             share = f"{fraction:.0%}, " if fraction else ""
             text = f"\rSimulating {self._name}: {share}{elapsed:.0f} s"

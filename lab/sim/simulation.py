@@ -1,6 +1,5 @@
 """`lab.simulate`."""
 
-import inspect
 from collections.abc import Callable
 from math import prod
 from numbers import Integral, Real
@@ -12,7 +11,7 @@ from lab import hardware
 from lab.hardware import Capability
 from lab.sim import arguments, observers
 from lab.sim.budget import DEFAULT_LIMIT, Budget
-from lab.sim.compiler.program import compile_kernel, python_function
+from lab.sim.compiler.program import compile_kernel, parameter_names, python_function
 from lab.sim.errors import LaunchError
 from lab.sim.executor import Executor
 from lab.sim.findings import Fault, Hint
@@ -94,7 +93,7 @@ def simulate(
 
 
 def _parameter_names(function: Any, args: tuple[Any, ...]) -> list[str]:
-    names = list(inspect.signature(function, follow_wrapped=False).parameters)
+    names = parameter_names(function, len(args))
     if len(args) != len(names):
         wanted = f"{len(names)} arguments ({', '.join(names)})"
         raise TypeError(f"{function.__name__} takes {wanted}, but was given {len(args)}")

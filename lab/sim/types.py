@@ -62,13 +62,17 @@ class Tuple:
 
 @dataclass(frozen=True)
 class Compound:
-    """A range, slice, zip or enumerate, held at run time as a tuple of its parts."""
+    """A range, slice, iterator or Optional, held at run time as a tuple of its parts."""
 
     kind: type
     items: tuple["Type", ...]
 
     def __str__(self) -> str:
-        return self.kind.__name__
+        return f"{self.items[1]} or None" if self.kind is Optional else self.kind.__name__
+
+
+class Optional:
+    """The kind of a Compound that is None for some threads: (is a value, the value)."""
 
 
 @dataclass(frozen=True)
@@ -147,10 +151,22 @@ def as_argument(type_: Type, keep_literals: bool = True) -> Type:
     return type_
 
 
+def is_optional(type_: Type) -> bool:
+    return isinstance(type_, Compound) and type_.kind is Optional
+
+
+def inside(type_: Type) -> Type:
+    """The type of a value that may be None, when it is not."""
+    return type_.items[1] if isinstance(type_, Compound) and is_optional(type_) else type_
+
+
 def unify(first: Type, second: Type) -> Type:
     """The one type of a variable that holds `first` on one path and `second` on another."""
     if first == second:
         return first
+    if NONE in (first, second) or is_optional(first) or is_optional(second):
+        values = [as_argument(inside(t), keep_literals=False) for t in (first, second) if t != NONE]
+        return Compound(Optional, (BOOL, unify(values[0], values[-1])))
     match first, second:
         case Number(a), Number(b) if a == b or dt.BFLOAT16 not in (a, b):
             return Number(np.promote_types(a, b))

@@ -74,6 +74,7 @@ def silent_widenings(function: Function) -> Iterator[Site]:
     """Where arithmetic moves to float64 though no operand was loaded as or cast to float64."""
     instructions = [i for i in ir.instructions_of(function.blocks) if _is_float64_operation(i)]
     seeds = [i.target for i in instructions if i.callee.role in ("load", "cast")]
+    seeds += [i.target for i in instructions if i.callee.from_cast]
     widened = {i.target for i in instructions if i.callee.role == "widen"}
     meant = ir.derived_from(seeds, function.blocks, _is_float64_operation)
     for instruction in instructions:

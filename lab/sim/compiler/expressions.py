@@ -109,6 +109,10 @@ class Expressions(Builder):
             case _:
                 self.branch(node, self.value(node), yes, no)
 
+    def collection(self, node: ast.expr) -> str:
+        """What follows `in`. Python itself turns a list that is written out there into a tuple."""
+        return self.tuple_of(node, node.elts) if isinstance(node, ast.List) else self.value(node)
+
     def tuple_of(self, node: Any, items: list[ast.expr], names: Any = None) -> str:
         values, keywords = self._arguments(items, names)
         return self.emit(node, ast.Tuple, *values, keywords=keywords)
@@ -146,12 +150,7 @@ class Expressions(Builder):
         left = self.value(node.left)
         for position, (op, operand) in enumerate(zip(node.ops, node.comparators, strict=True)):
             if isinstance(op, ast.In | ast.NotIn):
-                # Python itself turns the list in `x in [1, 2]` into a tuple.
-                right = (
-                    self.tuple_of(operand, operand.elts)
-                    if isinstance(operand, ast.List) and all(map(_fold, operand.elts))
-                    else self.value(operand)
-                )
+                right = self.collection(operand)
                 holds = self.emit(node, operator.contains, right, left)
                 if isinstance(op, ast.NotIn):
                     holds = self.emit(node, operator.not_, holds)

@@ -3,6 +3,7 @@
 import ast
 import operator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from lab.sim.compiler import closures, ir
@@ -125,6 +126,8 @@ class _Statements(Expressions):
                 self._update(node)
             case ast.If():
                 self._if(node)
+            case ast.Match():
+                self._match(node)
             case ast.While():
                 self._while(node)
             case ast.For():
@@ -142,9 +145,10 @@ class _Statements(Expressions):
                 self.start(fails)
                 self._raise(node, AssertionError, [message] if message else [])
                 self.start(holds)
-            case ast.Raise(ast.Call(ast.Name(name), arguments) | (ast.Name(name) as arguments)):
-                kind = self._exception_class(node, name)
-                self._raise(node, kind, arguments if isinstance(arguments, list) else [])
+            case ast.Raise(ast.Call(kind, arguments)):
+                self._raise(node, self._exception_class(kind), arguments)
+            case ast.Raise(ast.expr() as kind):
+                self._raise(node, self._exception_class(kind), [])
             case _:
                 raise self.refuse(node, unsupported(node))
 
@@ -206,6 +210,32 @@ class _Statements(Expressions):
             self._body(node.orelse)
         self.start(after)
 
+    def _match(self, node: ast.Match) -> None:
+        subject, after = self.value(node.subject), ir.Block()
+        for case in node.cases:
+            matches, chosen, next_case = ir.Block(), ir.Block(), ir.Block()
+            for pattern in case.pattern.patterns if isinstance(case.pattern, ast.MatchOr) else [case.pattern]:
+                otherwise = ir.Block()
+                if isinstance(pattern, ast.MatchValue):
+                    equal = self.emit(pattern, operator.eq, subject, self.value(pattern.value))
+                    self.branch(pattern, equal, matches, otherwise)
+                elif isinstance(pattern, ast.MatchAs) and not pattern.pattern:
+                    if pattern.name:
+                        self.assign(pattern, self.variables[pattern.name], subject)
+                    self.jump(matches)
+                else:
+                    raise self.refuse(pattern, "a `case` in a kernel takes values, a name or `_`")
+                self.start(otherwise)
+            self.jump(next_case)
+            self.start(matches)
+            if case.guard:
+                self.test(case.guard, chosen, next_case)
+            self.start(chosen)
+            self._body(case.body)
+            self.jump(after)
+            self.start(next_case)
+        self.start(after)
+
     def _while(self, node: ast.While) -> None:
         header, body, finished = self._open_loop(node, open_ended=True)
         self.test(node.test, body, finished)
@@ -215,7 +245,7 @@ class _Statements(Expressions):
 
     def _for(self, node: ast.For) -> None:
         """Every iterable has a length and items, so the loop counts rounds, alike in all threads."""
-        iterable = self.value(node.iter)
+        iterable = self.collection(node.iter)
         rounds = self.emit(node, iteration.length, iterable)
         leaves = ast.Break | ast.Return | ast.Raise | ast.Assert
         if not any(isinstance(part, leaves) for part in ast.walk(node)):
@@ -264,10 +294,11 @@ class _Statements(Expressions):
             self.assign(node, _RESULT, result)
             self.jump(self._exit)
 
-    def _exception_class(self, node: ast.stmt, name: str) -> type[BaseException]:
+    def _exception_class(self, node: ast.expr) -> type[BaseException]:
+        first, *attributes = (name := ast.unparse(node)).split(".")
         try:
-            kind = self.source.look_up(name)
-        except KeyError:
+            kind = reduce(getattr, attributes, self.source.look_up(first))
+        except (KeyError, AttributeError):
             kind = None
         if not (isinstance(kind, type) and issubclass(kind, BaseException)):
             raise self.refuse(node, f"`{name}` is not an exception class")
@@ -276,7 +307,9 @@ class _Statements(Expressions):
     def _raise(self, node: ast.stmt, kind: type[BaseException], arguments: list[ast.expr]) -> None:
         shown = [a.value if isinstance(a, ast.Constant) else ast.unparse(a) for a in arguments]
         self._leave_loops()
-        self.end(ir.Raise(kind(*shown), self.source.site(node)))
+        error = kind.__new__(kind)  # a class of the user's may want other arguments
+        error.args = tuple(shown)
+        self.end(ir.Raise(error, self.source.site(node)))
 
     def _leave_loops(self, outermost: int = 0) -> None:
         for loop in self.open_loops[outermost:]:

@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lab.sim import types
 from lab.sim.compiler import ir
 from lab.sim.compiler.ssa import variable_of
 from lab.sim.errors import CompileError, Refusal
-from lab.sim.library import constants, registry
+from lab.sim.library import constants, optional, registry
 from lab.sim.library.registry import Operation
 from lab.sim.source import Site
 from lab.sim.types import Method, Number, Static, Tuple, Type
@@ -88,7 +88,7 @@ class Inference:
             self.reached.add(edge.target)
             for parameter, name in zip(edge.target.parameters, edge.arguments, strict=True):
                 if name in self.types:
-                    self._widen(parameter, self.types[name], self._origin(name))
+                    self._widen(parameter, self.types[name], self._origin(edge, parameter))
 
     def _infer(self, instruction: ir.Instruction) -> None:
         try:
@@ -111,10 +111,10 @@ class Inference:
             about = "" if variable.startswith("$") else f"`{variable}`: "
             self._errors.append(site().refuse(f"{about}{reason}"))
 
-    def _origin(self, name: str) -> Callable[[], Site]:
+    def _origin(self, edge: ir.Edge, parameter: str) -> Callable[[], Site]:
         def find() -> Site:
-            everything = list(ir.instructions_of(self.blocks))
-            return next((i for i in everything if i.target == name), everything[0]).site
+            onward = ir.instructions_of(self.blocks[self.blocks.index(edge.target) :] + self.blocks)
+            return edge.assigned_at.get(parameter) or next(onward).site
 
         return find
 
@@ -141,7 +141,12 @@ class Inference:
         positional, named = self._operands(names, instruction.keywords)
         if rule := registry.rule_for(callee):
             operands = _bind(rule, callee, leading + positional, named, fill_defaults=False)
-            return Resolved(rule(*(operand.type for operand in operands)), operands)
+            if not any(callee is taker for taker in optional.TAKERS):
+                operands = [replace(o, type=types.inside(o.type)) for o in operands]
+            callee = rule(*(operand.type for operand in operands))
+            if isinstance(callee, Operation):
+                return Resolved(callee, operands)
+            positional, named = operands, {}
         function = getattr(callee, "py_func", callee)
         if not constants.is_device_function(callee):
             raise Refusal(constants.why_not_callable(callee))

@@ -47,6 +47,7 @@ class Edge:
 
     target: "Block"
     arguments: tuple[str | None, ...] = ()
+    assigned_at: dict[str | None, Site] = field(default_factory=dict)  # by parameter, for errors
 
 
 @dataclass(eq=False)

@@ -1,8 +1,8 @@
 """Compiles a kernel once for each set of argument types, and keeps the result on the kernel."""
 
-import inspect
 from contextlib import suppress
 from dataclasses import dataclass, field
+from inspect import CO_VARARGS
 from types import FunctionType
 from typing import Any
 
@@ -65,7 +65,9 @@ def compile_kernel(kernel: Any, arguments: tuple[Type, ...], traced: bool = Fals
 
 def _cache(function: Any) -> dict[Any, Any]:
     # Kept on the function, it dies with it, and a redefined kernel starts afresh.
-    cache: dict[Any, Any] = vars(function).setdefault("_simulator_cache", {})
+    cache: dict[Any, Any] = vars(function).get("_simulator_cache", {})
+    if cache.get("owner") is not function:  # a decorator copies the attributes of what it wraps
+        cache = vars(function)["_simulator_cache"] = {"owner": function}
     return cache
 
 
@@ -119,7 +121,9 @@ class _Compiler:
     def compile(self, callee: Any, arguments: tuple[Type, ...], is_kernel: bool) -> Function:
         source = Source(python_function(callee))
         site = source.site(source.definition)
-        names = _parameter_names(source, site, len(arguments))
+        if source.definition.args.kwarg:
+            raise site.refuse("`**kwargs` is not supported in kernels; name each parameter")
+        names = parameter_names(source.function, len(arguments))
         try:
             parameters, declared_result = apply_signature(callee, arguments, is_kernel)
         except Refusal as reason:
@@ -146,18 +150,13 @@ class _Compiler:
         return function
 
 
-def _parameter_names(source: Source, site: Site, count: int) -> list[str]:
-    """`*args` becomes one parameter for each argument that it takes: `args[0]` and so on."""
-    parameters = inspect.signature(source.function, follow_wrapped=False).parameters.values()
-    names = []
-    for parameter in parameters:
-        if parameter.kind is parameter.VAR_KEYWORD:
-            raise site.refuse("`**kwargs` is not supported in kernels; name each parameter")
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            names += [f"{parameter.name}[{n}]" for n in range(count - len(parameters) + 1)]
-        else:
-            names.append(parameter.name)
-    return names
+def parameter_names(function: FunctionType, count: int) -> list[str]:
+    """`*args` becomes a parameter for each of `count` arguments that it takes: `args[0]`, ..."""
+    code = function.__code__
+    names, named = code.co_varnames, code.co_argcount + code.co_kwonlyargcount
+    extra = count - named if code.co_flags & CO_VARARGS else 0
+    rest = [f"{names[named]}[{n}]" for n in range(extra)]
+    return [*names[: code.co_argcount], *rest, *names[code.co_argcount : named]]
 
 
 def _refuse_returned_values(inference: Inference) -> None:

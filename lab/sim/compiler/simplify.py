@@ -2,6 +2,7 @@
 
 import operator
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def join_blocks(blocks: list[ir.Block]) -> list[ir.Block]:
 
 
 def fold_constants(blocks: list[ir.Block]) -> None:
-    known = {}
+    known, cast = {}, set()
     for block in blocks:
         for instruction in block.instructions:
             operation = instruction.callee
@@ -38,6 +39,10 @@ def fold_constants(blocks: list[ir.Block]) -> None:
                     value = operation.run(*(known[name] for name in instruction.arguments))
                 known[instruction.target] = value
                 instruction.callee = Operation.constant(operation.result, value)
+                chosen = operation.role == "cast" or operation.from_cast
+                if chosen or cast.intersection(instruction.arguments):
+                    cast.add(instruction.target)
+                    instruction.callee = replace(instruction.callee, from_cast=True)
                 instruction.arguments = ()
 
 

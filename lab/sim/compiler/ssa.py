@@ -1,6 +1,7 @@
 """Gives each assignment its own name, as Numba does before it infers types."""
 
 from collections import defaultdict
+from typing import Any
 
 from lab.sim.compiler import ir
 from lab.sim.source import Site
@@ -14,6 +15,7 @@ def rename(blocks: list[ir.Block], arguments: list[str]) -> list[ir.Block]:
     arrivals[blocks[0]].append({name: name for name in arguments})
     departures: list[tuple[ir.Edge, dict[str, str]]] = []
     joined: dict[ir.Block, list[str]] = {}
+    sites: dict[tuple[str, str | None], Site] = {}  # where a variable was given each value
     for number, block in enumerate(blocks):
         # Blocks are in source order, so only a loop's own back edge has not been seen yet.
         changing = block.starts.assigned if block.starts else set()
@@ -27,12 +29,15 @@ def rename(blocks: list[ir.Block], arguments: list[str]) -> list[ir.Block]:
             elif (only := incoming.pop()) is not None:
                 versions[variable] = only
         block.parameters = tuple(versions[variable] for variable in joined[block])
-        _rename_block(block, versions)
+        _rename_block(block, versions, sites)
         for edge in block.edges:
             arrivals[edge.target].append(versions)
             departures.append((edge, versions))
     for edge, versions in departures:
         edge.arguments = tuple(versions.get(variable) for variable in joined[edge.target])
+        for variable, parameter in zip(joined[edge.target], edge.target.parameters, strict=True):
+            if site := sites.get((variable, versions.get(variable))):
+                edge.assigned_at[parameter] = site
     return blocks
 
 
@@ -41,7 +46,7 @@ def variable_of(name: str) -> str:
     return name.partition("@")[0]
 
 
-def _rename_block(block: ir.Block, versions: dict[str, str]) -> None:
+def _rename_block(block: ir.Block, versions: dict[str, str], sites: dict[Any, Site]) -> None:
     def current(variable: str, site: Site) -> str:
         if variable not in versions:
             raise site.refuse(f"`{variable}` is used before it is assigned")
@@ -52,6 +57,7 @@ def _rename_block(block: ir.Block, versions: dict[str, str]) -> None:
         instruction.arguments = tuple(current(a, instruction.site) for a in instruction.arguments)
         if instruction.callee is ir.COPY:
             versions[instruction.target] = instruction.arguments[0]
+            sites[instruction.target, instruction.arguments[0]] = instruction.site
         else:
             versions[instruction.target] = instruction.target
             kept.append(instruction)

@@ -5,10 +5,11 @@ from itertools import count
 from operator import itemgetter
 from typing import Any
 
+from lab.sim import types
 from lab.sim.compiler import ir
 from lab.sim.compiler.inference import Inference, Operand
 from lab.sim.errors import Refusal
-from lab.sim.library import conversions
+from lab.sim.library import conversions, optional
 from lab.sim.library.registry import Operation
 from lab.sim.source import Site
 from lab.sim.types import Type
@@ -101,12 +102,19 @@ class _Rewriter:
         if operand.name is None:
             return self._emit(operand.default, (), site)
         name = self.aliases.get(operand.name, operand.name)
-        if operand.item is None:
-            return name
-        return self._emit(Operation(operand.type, itemgetter(operand.item)), (name,), site)
+        if operand.item is not None:
+            items: Any = self.types[name]
+            pick = Operation(items.items[operand.item], itemgetter(operand.item))
+            name = self._emit(pick, (name,), site)
+        return self._unwrapped(name, operand.type, site)
+
+    def _unwrapped(self, name: str, wanted: Type, site: Site) -> str:
+        if types.is_optional(self.types[name]) and not types.is_optional(wanted):
+            return self._emit(optional.unwrap(types.inside(self.types[name])), (name,), site)
+        return name
 
     def _convert(self, name: str, type_: Type, site: Site) -> str:
-        name = self.aliases.get(name, name)
+        name = self._unwrapped(self.aliases.get(name, name), type_, site)
         operation = conversions.implicit(self.types[name], type_)
         return name if operation is None else self._emit(operation, (name,), site)
 

@@ -12,6 +12,7 @@ from lab.sim.library import (  # noqa: F401
     indexing,
     instructions,
     iteration,
+    libdevice,
     mathematics,
     operators,
     spaces,

@@ -11,8 +11,8 @@ from lab import dtypes as dt
 from lab.sim import types
 from lab.sim.access import check_alignment
 from lab.sim.group import Group, select
-from lab.sim.library import conversions, indexing
-from lab.sim.library.registry import Operation, literal_integer, method, mismatch
+from lab.sim.library import conversions, indexing, prelude
+from lab.sim.library.registry import Operation, literal_integer, method, mismatch, rule
 from lab.sim.memory import ArrayRef, is_aligned
 from lab.sim.types import Array, Number, Tuple, Type
 from lab.views import dense_strides
@@ -63,7 +63,7 @@ def reshape(array: Array, *shape: Type) -> Operation:
 
 @method(Array, "ravel")
 def ravel(array: Array) -> Operation:
-    def run(group: Group, ref: ArrayRef, *_: Any) -> ArrayRef:
+    def run(group: Group, ref: ArrayRef) -> ArrayRef:
         return ref if array.ndim == 1 else _reshaped(group, ref, (prod(ref.shape),))
 
     return Operation(replace(array, ndim=1), run, needs_group=True)
@@ -113,9 +113,10 @@ def fill(array: Array, value: Type) -> Operation:
 
 
 def _reduction(name: str, combine: Any, start: int | None) -> None:
+    @rule(getattr(np, name))
     @method(Array, name)
-    def resolve(array: Array) -> Operation:
-        if array.dtype not in types.NUMBERS:
+    def resolve(array: Type) -> Operation:
+        if not isinstance(array, Array) or array.dtype not in types.NUMBERS:
             raise mismatch(name, array)
         dtype = array.dtype
         if name in ("any", "all"):
@@ -143,3 +144,12 @@ _reduction("any", operator.or_, 0)
 _reduction("all", operator.and_, 1)
 _reduction("min", np.minimum, None)
 _reduction("max", np.maximum, None)
+
+
+def _from_prelude(name: str) -> None:
+    rule(getattr(np, name))(method(Array, name)(lambda array: getattr(prelude, name)))
+
+
+for _name in ("argmax", "argmin", "var", "std"):
+    _from_prelude(_name)
+method(Array, "item")(lambda array: prelude.only_item)

@@ -1,5 +1,6 @@
 """Attributes of modules, arrays, records, numbers and named tuples."""
 
+from dataclasses import replace
 from importlib import import_module
 from math import prod
 from types import ModuleType
@@ -13,7 +14,9 @@ from lab.sim import types
 from lab.sim.errors import Refusal
 from lab.sim.library import array_methods, constants, indexing, registry
 from lab.sim.library.registry import METHODS, CudaName, Operation, rule
-from lab.sim.types import INT64, Array, Method, Number, Record, Static, Tuple, Type
+from lab.sim.types import INT64, Array, Compound, Method, Number, Record, Static, Tuple, Type
+
+_BOUNDS = ("start", "stop", "step")
 
 
 @rule(getattr)
@@ -30,6 +33,9 @@ def get_attribute(owner: Type, key: Type) -> Operation:
             return found
         case Array(dtype) | Record(dtype) if name in (dtype.names or ()):
             return indexing.get_item(owner, key)
+        case Compound(kind, items) if kind in (range, slice) and name in _BOUNDS:
+            position = _BOUNDS.index(name)
+            return Operation(items[position], lambda values, _: values[position])
         case Number() if found := _of_number(owner, name):
             return found
     if (type(owner), name) in METHODS:
@@ -78,12 +84,17 @@ def _of_array(array: Array, name: str) -> Operation | None:
         case "T":
             return Operation(array, lambda ref, _: array_methods.transposed(ref))
         case "flat":
-            return array_methods.ravel(array)
+            return Operation(Compound(np.flatiter, (array,)), lambda ref, _: (ref,))
         case "real" | "imag" if array.dtype in dt.COMPLEXES:
             return array_methods.complex_part(array, name)
         case "real":
             return Operation.identity(array)
     return None
+
+
+def number_part(value: Type, name: str) -> Operation:
+    part = get_attribute(value, Static(name))
+    return replace(part, run=lambda number: part.run(number, None))
 
 
 def _of_number(number: Number, name: str) -> Operation | None:

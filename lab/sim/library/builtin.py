@@ -9,9 +9,9 @@ import numpy as np
 from lab import dtypes as dt
 from lab.sim import types
 from lab.sim.group import Group
-from lab.sim.library import arithmetic, conversions, operators
+from lab.sim.library import arithmetic, attributes, conversions, operators, prelude
 from lab.sim.library.registry import Operation, alike, method, mismatch, overload, rule, simple
-from lab.sim.types import INT64, Number, Static, Tuple, Type
+from lab.sim.types import INT64, Array, Number, Static, Tuple, Type
 
 _REALS = (dt.FLOAT32, dt.FLOAT64)
 _MAGNITUDES = [(dt.FLOAT32, dt.COMPLEX64), (dt.FLOAT64, dt.COMPLEX128)]
@@ -80,11 +80,13 @@ def to_nearest(number: Type, ndigits: Type | None = None) -> Operation:
 
 def _extreme(function: Any, beats: Any, ignoring_nan: Any) -> None:
     @rule(function)
-    def resolve(*arguments: Type) -> Operation:
-        packed = len(arguments) == 1 and isinstance(arguments[0], Tuple)
-        items = arguments[0].items if isinstance(arguments[0], Tuple) and packed else arguments
+    def resolve(*arguments: Type) -> Any:
+        if len(arguments) == 1 and isinstance(arguments[0], Array):
+            return prelude.largest if function is max else prelude.smallest
+        only = arguments[0] if len(arguments) == 1 else None
+        packed, items = isinstance(only, Tuple), only.items if isinstance(only, Tuple) else arguments
         dtypes = [_real(function.__name__, item).dtype for item in items]
-        if len(items) < (1 if packed else 2) or dt.BOOL in dtypes:
+        if len(items) < (1 if packed else 2) or (dt.BOOL in dtypes and len(set(dtypes)) > 1):
             raise mismatch(function.__name__, *arguments)
         result = reduce(types.unify, map(Number, sorted(dtypes, key=lambda t: t.itemsize)))
         operands = (result,) * len(items)
@@ -100,8 +102,18 @@ def _extreme(function: Any, beats: Any, ignoring_nan: Any) -> None:
         return Operation(result, run, (Tuple(operands),) if packed else operands)
 
 
+rule(sum)(lambda iterable, start=None: prelude.total)
+rule(np.real)(lambda val: attributes.number_part(val, "real"))
+rule(np.imag)(lambda val: attributes.number_part(val, "imag"))
 _extreme(max, operator.gt, np.fmax)
 _extreme(min, operator.lt, np.fmin)
+
+
+@rule(ord)
+def code_point(text: Type) -> Operation:
+    if not (isinstance(text, Static) and isinstance(text.value, str) and len(text.value) == 1):
+        raise mismatch("ord", text)
+    return Operation.constant(INT64, np.int64(ord(text.value)))
 
 
 @rule(isinstance)

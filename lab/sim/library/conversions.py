@@ -1,6 +1,7 @@
 """Converts numbers the way a GPU's `cvt` instructions do."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -57,6 +58,14 @@ def _saturate(value: Any, target: DType) -> Any:
 
 def implicit(source: Type, target: Type) -> Operation | None:
     """The operation that turns one type into another, or None if the value needs no change."""
+    if types.is_optional(target) and not types.is_optional(source):
+        if source == types.NONE:
+            return zero(target)
+        inner = implicit(source, types.inside(target))
+        return Operation(target, lambda value: (np.True_, inner.run(value) if inner else value))
+    if (source == types.NONE or types.is_optional(source)) and not types.is_optional(target):
+        if source != target:
+            raise Refusal(f"{source} cannot be converted to {target}")
     match source, target:
         case Method(owner), _:
             return implicit(owner, target)
@@ -112,8 +121,9 @@ def dtype_of(value: Any) -> DType | None:
 def dtype_argument(type_: Type) -> DType:
     value = type_.value if isinstance(type_, Static) else None
     dtype = dtype_of(value)
-    if isinstance(value, str) and value in np.sctypeDict:
-        dtype = np.dtype(value)
+    if isinstance(value, str):
+        with suppress(TypeError, ValueError, SyntaxError):
+            dtype = np.dtype(value)
     if dtype is None:
         raise Refusal(f"expected a dtype such as float32 or np.int32, not {type_}")
     types.element_type(dtype)
@@ -128,6 +138,29 @@ def cast(target: DType, value: Type) -> Operation:
     return Operation(Number(target), converter(value.dtype, target), role="cast")
 
 
+@rule(type)
+def class_of(value: Type) -> Operation:
+    if not isinstance(value, Number):
+        raise Refusal(f"type() works on numbers in a kernel, not on {value}")
+    return Operation.static(value.dtype.type)
+
+
+def _limits(describe: Any, argument: Type) -> Operation:
+    """`np.finfo` and `np.iinfo`, as named tuples."""
+    dtype = argument.dtype if isinstance(argument, Number) else dtype_argument(argument)
+    try:
+        limits = describe(dtype)
+    except ValueError:
+        raise Refusal(f"np.{describe.__name__} does not accept {dtype}") from None
+    names = ("min", "max", "eps", "epsneg", "tiny", "resolution", "bits", "nmant", "precision")
+    values = {name: getattr(limits, name) for name in names if hasattr(limits, name)}
+    scalars = tuple(
+        (np.int64 if name in names[-3:] else limits.dtype.type)(value)
+        for name, value in values.items()
+    )
+    return Operation.constant(Tuple(tuple(Number(s.dtype) for s in scalars), (*values,)), scalars)
+
+
 def _find_cast(callee: Any) -> Rule | None:
     dtype = None if isinstance(callee, np.dtype) else dtype_of(callee)
     if dtype is None or dtype not in types.NUMBERS:
@@ -136,4 +169,7 @@ def _find_cast(callee: Any) -> Rule | None:
 
 
 FINDERS.append(_find_cast)
+rule(np.dtype)(lambda name: Operation.static(dtype_argument(name)))
+rule(np.finfo)(lambda dtype: _limits(np.finfo, dtype))
+rule(np.iinfo)(lambda dtype: _limits(np.iinfo, dtype))
 rule(BFLOAT16_PATH)(lambda value: cast(dt.BFLOAT16, value))

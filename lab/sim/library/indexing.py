@@ -199,10 +199,33 @@ def _plain_element(owner: Type, key: Type) -> Subscript | None:
     return None
 
 
+def unravel(position: Any, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The index of the element at a position in C order. Only the first axis can overrun."""
+    index = []
+    for extent in shape[:0:-1]:
+        position, rest = np.divmod(position, np.maximum(extent, 1))
+        index.append(rest)
+    return (position, *index[::-1])[: len(shape)]
+
+
+def _through_flat(access: Any, flat: Compound, key: Type, *value: Type) -> Operation:
+    (array,) = flat.items
+    if not (isinstance(array, Array) and types.is_integer(key)):
+        raise mismatch("`.flat`", key)
+    inner: Operation = access(array, Tuple((types.INT64,) * array.ndim), *value)
+
+    def run(group: Group, parts: tuple[ArrayRef], position: Any, *new: Any) -> Any:
+        return inner.run(group, parts[0], unravel(position, parts[0].shape), *new)
+
+    return replace(inner, run=run, operands=(flat, types.INT64, *(inner.operands or ())[2:]))
+
+
 @rule(operator.getitem)
 def get_item(owner: Type, key: Type) -> Operation:
     if isinstance(owner, Tuple):
         return tuples.checked_item(owner, key)
+    if isinstance(owner, Compound) and owner.kind is np.flatiter:
+        return _through_flat(get_item, owner, key)
     result, key_type, view = _viewer(owner, key)
     if result.ndim:
         return Operation(result, view, (owner, key_type), needs_group=True)
@@ -227,6 +250,8 @@ def require_writable(array: Array) -> None:
 def set_item(owner: Type, key: Type, value: Type) -> Operation:
     if isinstance(owner, Tuple):
         raise Refusal("a tuple or vector cannot be changed; use cuda.local.array")
+    if isinstance(owner, Compound) and owner.kind is np.flatiter:
+        return _through_flat(set_item, owner, key, value)
     target, key_type, view = _viewer(owner, key)
     require_writable(target)
     value_type, assign = assignment(target, value)

@@ -1,5 +1,6 @@
 """What `for` can loop over. Each iterable has a length, and an item for each round."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from lab.sim.errors import Refusal
 from lab.sim.group import Group
 from lab.sim.library import indexing, tuples
 from lab.sim.library.registry import Operation, alike, mismatch, overload, primitive, rule
-from lab.sim.types import INT64, Array, Compound, Number, Tuple, Type
+from lab.sim.types import INT64, Array, Compound, Number, Static, Tuple, Type
 
 _LEAST_WORK_A_ROUND = 5
 
@@ -45,6 +46,27 @@ def make_enumerate(iterable: Type, start: Type | None = None) -> Operation:
     return Operation(result, lambda items, first=np.int64(0): (items, first.astype(np.int64)))
 
 
+@rule(np.ndindex)
+def make_ndindex(*shape: Type) -> Operation:
+    is_packed = len(shape) == 1 and isinstance(shape[0], Tuple)
+    extents = shape[0].items if is_packed and isinstance(shape[0], Tuple) else shape
+    if not all(map(types.is_integer, extents)):
+        raise mismatch("np.ndindex", *shape)
+
+    def run(*values: Any) -> tuple[Any, ...]:
+        return tuple(np.maximum(n.astype(np.int64), 0) for n in (values[0] if is_packed else values))
+
+    return Operation(Compound(np.ndindex, (INT64,) * len(extents)), run)
+
+
+@rule(np.ndenumerate)
+def make_ndenumerate(array: Type) -> Operation:
+    if not isinstance(array, Array):
+        raise mismatch("np.ndenumerate", array)
+    parts = Compound(np.ndindex, (INT64,) * array.ndim), Compound(np.flatiter, (array,))
+    return Operation(Compound(zip, parts), lambda ref: (tuple(map(np.int64, ref.shape)), (ref,)))
+
+
 def _range_length(parts: tuple[Any, ...]) -> Any:
     start, stop, step = (part.astype(np.int64) for part in parts)
     return np.maximum(-((start - stop) // step), 0)
@@ -59,6 +81,10 @@ def length(iterable: Type) -> Operation:
             return Operation(INT64, lambda ref: np.int64(ref.shape[0]))
         case Compound(kind) if kind is range:
             return Operation(INT64, _range_length)
+        case Compound(np.flatiter):
+            return Operation(INT64, lambda parts: np.int64(prod(parts[0].shape)))
+        case Compound(np.ndindex):
+            return Operation(INT64, lambda shape: np.int64(prod(shape)))
         case Compound(kind, items) if kind in (zip, enumerate):
             lengths = [length(part).run for part in (items if kind is zip else items[:1])]
 
@@ -74,6 +100,8 @@ def length(iterable: Type) -> Operation:
 def builtin_length(value: Type) -> Operation:
     if isinstance(value, Tuple):
         return Operation.constant(types.literal(len(value.items)), np.int64(len(value.items)))
+    if isinstance(value, Static) and isinstance(value.value, str):
+        return Operation.constant(INT64, np.int64(len(value.value)))
     return length(value)
 
 
@@ -102,8 +130,10 @@ def item(iterable: Type, index: Type) -> Operation:
     match iterable:
         case Tuple():
             return tuples.item(iterable, INT64)
-        case Array():
+        case Array() | Compound(np.flatiter):
             return indexing.get_item(iterable, INT64)
+        case Compound(np.ndindex, extents):
+            return Operation(Tuple(extents), lambda shape, round_: indexing.unravel(round_, shape))
         case Compound(kind, (Number(dtype) as counter, _, _)) if kind is range:
 
             def step(parts: tuple[Any, ...], round_: Any) -> Any:

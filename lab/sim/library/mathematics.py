@@ -1,4 +1,4 @@
-"""`math`, `cmath` and `libdevice`. Results are correctly rounded, where a GPU's may be a few ULP off."""
+"""`math` and `cmath`. Results are correctly rounded, where a GPU's may be a few ULP off."""
 
 import cmath
 import math
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lab import dtypes as dt
-from lab.sim.library import arithmetic, conversions
+from lab.sim.library import arithmetic
 from lab.sim.library.fused import fused_multiply_add
 from lab.sim.library.registry import Operation, alike, overload, rule, simple
 from lab.sim.native import native
@@ -79,7 +79,7 @@ UNARY: dict[str, Callable[..., Any]] = {
     "degrees": _scaled(180 / math.pi),
     "radians": _scaled(math.pi / 180),
 }
-_BINARY: dict[str, Callable[..., Any]] = {
+BINARY: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("copysign", "fmod", "nextafter", "fmin", "fmax")},
     "atan2": in_float64(np.arctan2),
     "hypot": in_float64(np.hypot),
@@ -96,9 +96,9 @@ def _register_math() -> None:
             halves = dt.HALVES if name in _ALSO_IN_HALF else ()
             _from_integers(getattr(math, name), run, 1, halves)
     for name in ("atan2", "hypot"):
-        _from_integers(getattr(math, name), _BINARY[name], 2)
+        _from_integers(getattr(math, name), BINARY[name], 2)
     for name in ("copysign", "fmod", "nextafter", "remainder"):
-        simple(getattr(math, name), alike(_REALS, 2), _BINARY[name], flops=1)
+        simple(getattr(math, name), alike(_REALS, 2), BINARY[name], flops=1)
     for name in ("isnan", "isinf", "isfinite"):
         simple(getattr(math, name), [(dt.BOOL, t) for t in (*_WIDE, *_REALS)], getattr(np, name))
     simple(math.ldexp, [(t, t, dt.INT32) for t in _REALS], np.ldexp)
@@ -119,7 +119,7 @@ def _from_integers(function: Any, run: Any, count: int, halves: Any = ()) -> Non
 def power(x: Type, y: Type) -> Operation:
     signatures = alike(_REALS, 2) + [(t, t, dt.INT32) for t in _REALS]
     result, operands = overload("math.pow", signatures, (x, y))
-    run = arithmetic.integer_power if operands[1] == INT32 else _BINARY["pow"]
+    run = arithmetic.integer_power if operands[1] == INT32 else BINARY["pow"]
     return Operation(result, run, operands, flops=1)
 
 
@@ -160,36 +160,5 @@ def _register_cmath() -> None:
         )
 
 
-def _register_libdevice() -> None:
-    def add(name: str, signature: tuple[dt.DType, ...], run: Any) -> None:
-        simple(f"cuda.libdevice.{name}", [signature], run, flops=signature[0] in _REALS)
-
-    renamed = {"gamma": "tgamma"}
-    for suffix, dtype in (("f", dt.FLOAT32), ("", dt.FLOAT64)):
-        for count, table in ((1, UNARY), (2, _BINARY)):
-            for name, run in table.items():
-                if name not in ("degrees", "radians", "rcp"):
-                    add(renamed.get(name, name) + suffix, (dtype,) * (count + 1), run)
-        add(f"fma{suffix}", (dtype,) * 4, lambda *xs: fused_multiply_add(xs[0].dtype)(*xs))
-    single = (dt.FLOAT32,) * 3
-    for name in ("sin", "cos", "tan", "exp", "exp10", "log", "log2", "log10"):
-        add(f"fast_{name}f", single[:2], UNARY[name])
-    add("fast_powf", single, _BINARY["pow"])
-    add("fast_fdividef", single, np.divide)
-    add("saturatef", single[:2], lambda x: np.fmin(np.fmax(x, 0), 1))
-    # These exist to keep a product and a sum from fusing.
-    for name, run in (("add", np.add), ("mul", np.multiply), ("div", np.divide)):
-        add(f"f{name}_rn", single, run)
-        add(f"d{name}_rn", (dt.FLOAT64,) * 3, run)
-    for name, real, whole in (("float", dt.FLOAT32, dt.INT32), ("double", dt.FLOAT64, dt.INT64)):
-        integer = "int" if name == "float" else "longlong"
-        add(f"{name}_as_{integer}", (whole, real), lambda x, to=whole: x.view(to))
-        add(f"{integer}_as_{name}", (real, whole), lambda x, to=real: x.view(to))
-        add(
-            f"{name}2int_rn", (dt.INT32, real), lambda x: conversions.truncate(np.rint(x), dt.INT32)
-        )
-
-
 _register_math()
 _register_cmath()
-_register_libdevice()

@@ -13,7 +13,7 @@ from lab.sim import types
 from lab.sim.library import arithmetic, tuples
 from lab.sim.library.mathematics import in_float64
 from lab.sim.library.registry import Operation, alike, mismatch, overload, rule
-from lab.sim.types import BOOL, Array, Number, Static, Tuple, Type
+from lab.sim.types import BOOL, Array, Compound, Number, Static, Tuple, Type
 
 _WIDE = (dt.INT64, dt.UINT64)
 _REALS = (dt.FLOAT32, dt.FLOAT64)
@@ -191,6 +191,10 @@ def _identity(function: Any, by_value: Any) -> None:
     def resolve(a: Type, b: Type) -> Operation:
         if isinstance(a, Number) and isinstance(b, Number) and a.dtype == b.dtype:
             return Operation(BOOL, by_value)
+        if types.NONE in (a, b) and (types.is_optional(a) or types.is_optional(b)):
+            return Operation(BOOL, lambda x, y: by_value((x or y)[0], np.False_))
+        if types.is_optional(a) or types.is_optional(b):
+            raise mismatch("`is`", a, b)
         if types.refers_to_memory(a) and types.refers_to_memory(b):
             raise mismatch("`is`", a, b)
         return decided(by_value(a, b))
@@ -212,6 +216,9 @@ def truth(value: Type) -> Operation:
             return Operation(BOOL, lambda number: number != zero)
         case Tuple(items) | Static(None | str() as items):
             return decided(bool(items))
+        case Compound(types.Optional, (_, inner)):
+            holds = truth(inner).run
+            return Operation(BOOL, lambda pair: pair[0] & holds(pair[1]))
     raise mismatch("a condition", value)
 
 

@@ -38,6 +38,7 @@ class Operation:
     polls: bool = False  # a loop around it may be waiting for another thread
     factors: Callable[..., Any] | None = None  # of a power: the two sides of its last product
     declares: Declaration | None = None
+    from_cast: bool = False  # of a constant: the source chose its type
 
     @property
     def is_pure(self) -> bool:
@@ -66,12 +67,13 @@ class CudaName:
         return self.path
 
 
-Rule: TypeAlias = Callable[..., Operation]
+Rule: TypeAlias = Callable[..., Any]  # gives an Operation, or a device function to call
 
 _BY_OBJECT: dict[int, Rule] = {}
 _KEEP_ALIVE: list[Any] = []
 _BY_PATH: dict[str, Rule] = {}
 _NAMES: dict[str, CudaName] = {}
+_RECOGNISED: dict[int, tuple[CudaName | None, Any]] = {}
 METHODS: dict[tuple[type, str], Rule] = {}
 REGISTERS: dict[str, Operation] = {}  # names that are values, such as cuda.threadIdx
 # Each finds the rule for a whole family of callables, or returns None.
@@ -121,9 +123,10 @@ def name_of(value: Any) -> CudaName | None:
     """Recognise an object that was imported from `numba.cuda` directly."""
     module = getattr(value, "__module__", None) or getattr(value, "__name__", "")
     if isinstance(module, str) and module.startswith("numba."):
-        for path, name in _NAMES.items():
-            if _object_at(path) is value:
-                return name
+        if id(value) not in _RECOGNISED:
+            names = (name for path, name in _NAMES.items() if _object_at(path) is value)
+            _RECOGNISED[id(value)] = next(names, None), value  # kept alive, so its id stays its own
+        return _RECOGNISED[id(value)][0]
     return None
 
 

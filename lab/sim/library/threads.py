@@ -112,18 +112,18 @@ def _bits(value: Any) -> Any:
     return value.view(f"u{value.dtype.itemsize}")
 
 
-def _count_ones(value: Any) -> Any:
+def count_ones(value: Any) -> Any:
     return np.bitwise_count(_bits(value)).astype(value.dtype)
 
 
-def _leading_zeros(value: Any) -> Any:
+def leading_zeros(value: Any) -> Any:
     bits, width = _bits(value), 8 * value.dtype.itemsize
     for step in range(width.bit_length() - 1):
         bits = bits | bits >> (1 << step)
-    return _count_ones(~bits).astype(value.dtype)
+    return count_ones(~bits).astype(value.dtype)
 
 
-def _first_set(value: Any) -> Any:
+def first_set(value: Any) -> Any:
     bits = _bits(value)
     return (np.bitwise_count(bits ^ (bits - 1)) * (bits != 0)).astype(np.uint32)
 
@@ -137,7 +137,7 @@ def _reverse_bits(value: Any) -> Any:
     return value
 
 
-registry.method(Number, "bit_count")(simple("cuda.popc", alike(dt.INTEGERS, 1), _count_ones))
-simple("cuda.clz", alike(dt.INTEGERS, 1), _leading_zeros)
-simple("cuda.ffs", [(dt.UINT32, t) for t in dt.INTEGERS], _first_set)
+registry.method(Number, "bit_count")(simple("cuda.popc", alike(dt.INTEGERS, 1), count_ones))
+simple("cuda.clz", alike(dt.INTEGERS, 1), leading_zeros)
+simple("cuda.ffs", [(dt.UINT32, t) for t in dt.INTEGERS], first_set)
 simple("cuda.brev", alike((dt.UINT32, dt.UINT64), 1), _reverse_bits)

@@ -15,7 +15,7 @@ from lab import dtypes as dt
 from lab.sim import types
 from lab.sim.errors import Refusal
 from lab.sim.group import Group, select
-from lab.sim.library import conversions, registry
+from lab.sim.library import conversions, prelude, registry
 from lab.sim.library.registry import FINDERS, Operation, Rule, Scope, mismatch, primitive, rule
 from lab.sim.types import BOOL, INT64, Array, Compound, Number, Tuple, Type
 
@@ -131,7 +131,11 @@ def compare(function: Any, resolve: Rule, a: Tuple, b: Tuple) -> Operation:
 
 
 @rule(operator.contains)
-def contains(items: Type, value: Type) -> Operation:
+def contains(items: Type, value: Type) -> Any:
+    if isinstance(items, Array):
+        return prelude.array_contains
+    if isinstance(items, Compound) and items.kind is range:
+        return prelude.range_contains
     if not isinstance(items, Tuple):
         raise mismatch("`in`", value, items)
     tests = [applied(_equality()(item, value), item, value) for item in items.items]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import Parameter, Signature
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ def syncwarp(mask: Type | None = None) -> Operation:
     return Operation(NONE, _synchronize, mask and (UINT32,), "syncwarp", scope=Scope.WARP)
 
 
-def _shuffle(name: str, source_of: Callable[[np.ndarray], np.ndarray]) -> None:
+def _shuffle(name: str, last_parameter: str, source_of: Callable[[np.ndarray], np.ndarray]) -> None:
     def run(warps: Warps, values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         sources = source_of(offsets & 31)
         sources = np.where(sources < WARP_SIZE, sources, LANES)  # past the edge, keep your own
@@ -64,13 +65,16 @@ def _shuffle(name: str, source_of: Callable[[np.ndarray], np.ndarray]) -> None:
         result = Number(value.dtype)
         return Operation(result, run, (UINT32, result, UINT32), scope=Scope.WARP)
 
+    kind = Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [Parameter(parameter, kind) for parameter in ("mask", "value", last_parameter)]
+    vars(resolve)["__signature__"] = Signature(parameters)
     rule(name)(resolve)
 
 
-_shuffle("cuda.shfl_sync", lambda lane: lane)
-_shuffle("cuda.shfl_up_sync", lambda delta: LANES - delta)
-_shuffle("cuda.shfl_down_sync", lambda delta: LANES + delta)
-_shuffle("cuda.shfl_xor_sync", lambda flip: LANES ^ flip)
+_shuffle("cuda.shfl_sync", "src_lane", lambda lane: lane)
+_shuffle("cuda.shfl_up_sync", "delta", lambda delta: LANES - delta)
+_shuffle("cuda.shfl_down_sync", "delta", lambda delta: LANES + delta)
+_shuffle("cuda.shfl_xor_sync", "lane_mask", lambda flip: LANES ^ flip)
 
 
 def _vote(name: str, result: Number, tally: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:

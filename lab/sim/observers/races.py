@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lab.hardware import WARP_SIZE
 from lab.sim.access import Access, Kind
 from lab.sim.findings import Fault, Finding, Hint, element_text
 from lab.sim.group import Group
@@ -117,22 +118,26 @@ class Races(Observer):
                 f"{first} {VERBS[kind]} {cell} at line {site.line.number} and {second} "
                 f"{VERBS[access.kind]} it at line {here.line.number}, with nothing to order them."
             )
-            fix = _advice(access, int(lanes[0]), ids[0], action, first.block != second.block)
+            apart = int(np.max((stamps >> EVENT_BITS) ^ group.thread_ids[lanes]))
+            fix = _advice(access, int(lanes[0]), ids[0], action, apart)
             return Fault(name, message, fix, *details)
 
         self.findings.add(name, [site, here], len(lanes), describe, origin.name)
 
 
 def _advice(
-    access: Access, lane: int, other: int, earlier: tuple[Site, Kind], across_blocks: bool
+    access: Access, lane: int, other: int, earlier: tuple[Site, Kind], apart: int
 ) -> str:
-    """The likely fix for a race between the group's thread at `lane` and the thread `other`."""
+    """The likely fix for a race between the group's thread at `lane` and the thread `other`.
+
+    `apart` has the highest bit in which the numbers of any two racing threads differ.
+    """
     group, (site, kind) = access.group, earlier
     theirs = access.addresses[group.thread_ids == other]
     writes_there_too = access.kind == "store" and access.addresses[lane] in theirs
     if site.line == group.where().line and (writes_there_too or kind == access.kind):
         return "Give each thread its own element, or combine their values with `cuda.atomic`."
-    if across_blocks:
+    if apart >> group.wave.launch.block_bits:
         return (
             "`cuda.syncthreads()` does not order different blocks. Use a second launch or a "
             "separate output array, or hand off with `cuda.threadfence()` and an atomic."
@@ -143,6 +148,6 @@ def _advice(
             "Put `cuda.syncthreads()` between the two accesses: at the end of the loop's body if "
             "they are in different rounds, or else read into a variable, wait, and then write."
         )
-    if other >> 5 == group.thread_ids[lane] >> 5:
+    if apart < WARP_SIZE:
         advice += " A warp does not run in lockstep; within one, `cuda.syncwarp()` is enough."
     return advice

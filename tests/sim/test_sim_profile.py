@@ -1,0 +1,93 @@
+"""Counters, hints and occupancy."""
+
+import numpy as np
+import pytest
+from simtools import function, kinds
+
+import lab
+
+
+def profile(body, block=64, **options):
+    """Two blocks. The first line of `body` is line 3."""
+    kernel = function("x, out", f"t, i = cuda.threadIdx.x, cuda.grid(1)\n{body}")
+    x, out = np.ones(4096, np.float32), np.zeros(4096, np.float32)
+    return lab.simulate(kernel, 2, block, x, out, **options)
+
+
+def test_counters_in_total_and_by_line():
+    report = profile("v = x[2 * i]\nif t < 48:\n    out[i] = v * v + v\ncuda.syncthreads()")
+    lines, total = report.line_counters, report.counters
+    assert (lines[3].global_load_requests, lines[3].global_load_sectors) == (4, 32)
+    assert (lines[4].branches, lines[4].divergent_branches) == (4, 2)
+    assert (lines[5].global_store_requests, lines[5].global_store_sectors) == (4, 12)
+    assert (lines[5].active_lanes, lines[5].flops, lines[6].barriers) == (24, 2 * 96, 4)
+    assert total.global_bytes == 4 * (128 + 96)
+    assert total.arithmetic_intensity == 192 / 896
+    assert "out[i] = v * v + v" in report.profile()
+
+
+def test_a_partial_warp_is_one_request_and_atomics_count_by_thread():
+    counters = profile("cuda.atomic.add(out, 0, x[0])", block=40).counters
+    assert (counters.global_load_requests, counters.global_load_sectors) == (4, 4)
+    assert counters.atomics == 80
+
+
+@pytest.mark.parametrize(("stride", "ways"), [(0, 1), (1, 1), (2, 2), (3, 1), (8, 8), (32, 32)])
+def test_bank_conflicts(stride, ways):
+    counters = profile(f"s = cuda.shared.array(2048, float32)\ns[{stride} * t] = 1").counters
+    assert (counters.shared_wavefronts, counters.bank_conflicts) == (4 * ways, 4 * (ways - 1))
+
+
+def test_counters_add_up_over_waves():
+    kernel, size = function("a", "a[cuda.grid(1)] = 1"), 1000 * 256
+    assert lab.simulate(kernel, 1000, 256, np.zeros(size)).counters.global_store_sectors == size // 4
+
+
+def test_counting_can_be_off():
+    assert profile("out[i] = x[i]", count=False).counters == lab.Counters()
+
+
+@pytest.mark.parametrize(
+    ("kind", "template", "mistake", "cure"),
+    [
+        ("widened-to-float64", "s = {}\nfor k in range(t):\n    s += x[k]\nout[i] = s", "0.0", "float32(0)"),
+        ("widened-to-float64", "out[i] = x[i] * {}", "0.1", "float64(0.1)"),
+        ("uncoalesced-access", "out[i] = x[{}]", "32 * i", "i + 1"),
+        ("bank-conflict", "s = cuda.shared.array((64, {}), float32)\ns[t, 0] = 1", 32, 33),
+        ("negative-index", "out[i] = x[{}]", "i - 1", "-1"),
+        ("same-value-write", "out[{}] = 1", "0", "i"),
+        ("inactive-lane", "if t < 16:\n    out[i] = cuda.shfl_xor_sync(0xFFFF, t, {})", 16, 8),
+    ],
+)
+def test_a_hint_comes_with_the_mistake_and_goes_with_its_cure(kind, template, mistake, cure):
+    report = profile(template.format(mistake))
+    assert (kinds(report.hints), report.faults) == ([kind], [])
+    assert profile(template.format(cure)).hints == []
+
+
+def test_the_hint_names_the_padding():
+    (hint,) = profile("s = cuda.shared.array((64, 32), float32)\ns[t, 0] = 1").hints
+    assert "(64, 33)" in hint.fix
+
+
+@pytest.mark.parametrize(
+    ("threads", "shared", "registers", "cc", "blocks", "limited_by"),
+    [
+        (256, 0, None, (9, 0), 8, "threads"),
+        (32, 0, None, (8, 6), 16, "blocks"),
+        (1024, 0, None, (8, 9), 1, "threads"),
+        (128, 32768, None, (7, 5), 2, "shared memory"),
+        (128, 49152, None, "sm_80", 3, "shared memory"),
+        (256, 0, 65, (9, 0), 3, "registers"),
+    ],
+)
+def test_occupancy(threads, shared, registers, cc, blocks, limited_by):
+    fit = lab.occupancy(threads, shared, registers, cc)
+    assert (fit.blocks, fit.limited_by) == (blocks, limited_by)
+
+
+def test_a_reports_occupancy_counts_static_and_dynamic_shared_memory():
+    report = profile("s = cuda.shared.array(4096, float32)", shared_bytes=16384, cc=(7, 5))
+    assert (report.occupancy.blocks, report.occupancy.fraction) == (2, 0.125)
+    with pytest.raises(ValueError, match=r"\(9, 0\)"):
+        profile("pass", cc=(3, 5))
