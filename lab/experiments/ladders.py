@@ -10,13 +10,13 @@ import numpy as np
 from lab import hardware, recordings
 from lab.experiments import inputs, tasks
 from lab.experiments.results import Progress
+from lab.experiments.tasks import LADDERS
 from lab.experiments.times import shape_text
 from lab.hardware import Occupancy
 from lab.operations.backends import Simulator
 from lab.operations.call import Call
 from lab.recordings import Entry, Recording
 
-LADDERS = {"matmul": tasks.MATMULS, "lt": tasks.COMPARISONS, "sum": tasks.REDUCTIONS}
 VIEWS = ("rungs", "sizes", "tiles", "roofline")
 # Whole tiles of every rung fit in this, and it is quick to simulate.
 COUNTED_SIDE = 256
@@ -122,7 +122,7 @@ def ladder(
         if op != "matmul":
             raise ValueError(f"the roofline is for matmul: every rung of {op} moves the same bytes")
         # "dot" has a block for each output: far too many to simulate, and never a fit here.
-        counted = [name for name in found.rungs if name in tasks.MATMULS.rungs and name != "dot"]
+        counted = [name for name in found.rungs if name in LADDERS[op].rungs and name != "dot"]
         for done, name in enumerate(counted):
             if progress:
                 progress(done / len(counted))

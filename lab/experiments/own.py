@@ -27,7 +27,7 @@ def own_kernel(
     inputs: Any,
     launch: Any,
     reference: Any,
-    output: int = -1,
+    output: int | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     backend: str = "auto",
@@ -49,6 +49,8 @@ def own_kernel(
         raise TypeError(
             f"launch must give (grid, block) or (grid, block, shared_bytes), not {geometry!r}"
         )
+    if output is None:
+        output = max((n for n, x in enumerate(given) if isinstance(x, np.ndarray)), default=0)
     if not -len(given) <= output < len(given) or not isinstance(given[output], np.ndarray):
         raise ValueError(f"output={output} must be the position of an array among the inputs")
     grid, block, shared_bytes = (*geometry, 0)[:3]

@@ -100,7 +100,9 @@ def warp_access(traced: Trace, access: int = 0, warp: int = 0, block: int = 0) -
 
 
 @cache
-def _make_kernel(padded_width: int, number: Any) -> Any:
+def _make_kernel(padded_width: int, dtype: str) -> Any:
+    number = inputs.DTYPES[dtype].type
+
     @cuda.jit
     def strided(table: Any, out: Any, stride: int, offset: int) -> None:
         tile = cuda.shared.array((64, padded_width), number)
@@ -124,7 +126,7 @@ def strided_access(
         raise ValueError("the stride is at most 64, and the padding and the offset at most 32")
     stored = inputs.dtype_named(dtype, STRIDED_DTYPES)
     table, out = np.ones((64, 32 + padding), stored), np.zeros(WARP_SIZE, stored)
-    kernel = _make_kernel(table.shape[1], stored.type)
+    kernel = _make_kernel(table.shape[1], dtype)
     traced = trace(kernel, 1, WARP_SIZE, table, out, stride, offset)
     loads = [n for n, (_, kind, _, _) in enumerate(accesses_in(traced)) if kind == "load"]
     requests = [warp_access(traced, load).requests[0] for load in loads]

@@ -145,5 +145,5 @@ def _picked(values: Any, position: int) -> Any:
 
 
 def trace(kernel: Any, grid: Any, block: Any, *args: Any, **options: Any) -> Trace:
-    """Record a launch for stepping through. It takes what `lab.simulate` does, and copies arrays."""
+    """Record a launch to step through. It takes what `lab.simulate` does, and copies arrays."""
     return Trace(**vars(record(kernel, grid, block, *args, **options)), source=source_of(kernel))

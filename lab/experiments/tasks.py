@@ -26,6 +26,7 @@ from lab.operations.matmul import run as run_matmul
 from lab.operations.reduction import OPERATIONS, accumulator_dtype
 from lab.operations.reduction import run as run_reduction
 
+LADDERS = {"matmul": MATMULS, "lt": COMPARISONS, "sum": REDUCTIONS}
 MATMUL_DTYPES = (*inputs.DTYPES, "flex32")
 # Beside a GPU run, the simulator gives counters only if it is likely to take under a second.
 _MOST_WORK_BESIDE_A_GPU = 1 << 22
@@ -116,7 +117,7 @@ def matmul_task(m: int, k: int, n: int, batch: int, dtype: str, pattern: str) ->
     inputs.check_choice("dtype", dtype, MATMUL_DTYPES)
     precision = "flex32" if dtype == "flex32" else None
     stored = inputs.dtype_named("float32" if precision else dtype)
-    stack, sizes = (batch,) * (batch > 1), {"batch": batch, "m": m, "k": k, "n": n}
+    stack = (batch,) * (batch > 1)
     shapes = (*stack, m, k), (*stack, k, n)
     return Task(
         f"{dtype} matmul, {' by '.join(map(times.shape_text, shapes))}",
@@ -125,7 +126,9 @@ def matmul_task(m: int, k: int, n: int, batch: int, dtype: str, pattern: str) ->
         (batch, m, k, n),
         batch * m * k * n,
         MATMULS,
-        lambda _, **target: Matmul(dtype=stored, flex32=bool(precision), **sizes, **target),
+        lambda _, **target: Matmul(
+            dtype=stored, flex32=bool(precision), batch=batch, m=m, k=k, n=n, **target
+        ),
         lambda: tuple(inputs.make(pattern, s, stored, seed) for seed, s in enumerate(shapes)),
         partial(run_matmul, precision=precision),
         lambda a, b, kernel, depth: accuracy.expect_matmul(a, b, depth=depth, precision=precision),

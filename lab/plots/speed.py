@@ -56,7 +56,8 @@ def _sizes(ladder: Ladder) -> Figure:
     kernels = {name: e.is_peer for best in by_size.values() for name, e in best.items()}
     for number, (name, is_peer) in enumerate(kernels.items()):
         rates = {size: ladder.rate(best[name]) for size, best in by_size.items() if name in best}
-        look = style.series(number) | ({"color": "black", "linestyle": "--"} if is_peer else {})
+        look = style.series(number)
+        look.update({"color": "black", "linestyle": "--"} if is_peer else {})
         axes.plot(list(rates), list(rates.values()), label=name, **look)
     axes.set_xscale("log", base=2)
     axes.set(yscale="log", ylabel=f"{ladder.unit}, best settings at each size")

@@ -139,7 +139,7 @@ def matmul_explorer(
         "dtype": Menu("dtype", tasks.MATMUL_DTYPES, dtype),
         "pattern": Menu("pattern", inputs.PATTERNS, pattern),
     }
-    family = experiments.matmul, tasks.matmul_task, tasks.MATMULS
+    family = experiments.matmul, tasks.matmul_task, tasks.LADDERS["matmul"]
     return RungExplorer("matmul explorer", *family, problem, kernel, backend, tuning)
 
 
@@ -160,7 +160,7 @@ def comparison_explorer(
         "dtype": Menu("dtype", inputs.DTYPES, dtype),
         "pattern": Menu("pattern", inputs.PATTERNS, pattern),
     }
-    family = experiments.comparison, tasks.comparison_task, tasks.COMPARISONS
+    family = experiments.comparison, tasks.comparison_task, tasks.LADDERS["lt"]
     return RungExplorer("comparison explorer", *family, problem, kernel, backend, tuning)
 
 
@@ -186,7 +186,7 @@ def reduction_explorer(
         "accumulate": Menu("accumulate", accumulators, accumulate),
         "pattern": Menu("pattern", inputs.PATTERNS, pattern),
     }
-    family = experiments.reduction, tasks.reduction_task, tasks.REDUCTIONS
+    family = experiments.reduction, tasks.reduction_task, tasks.LADDERS["sum"]
     return RungExplorer("reduction explorer", *family, problem, kernel, backend, tuning)
 
 
@@ -197,7 +197,7 @@ def kernel_explorer(
     launch: Any,
     reference: Any,
     parameters: Mapping[str, Sequence[Any]] | None = None,
-    output: int = -1,
+    output: int | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     backend: str = "auto",

@@ -27,7 +27,7 @@ def measure(repeats: int = 15) -> dict[str, tuple[float, float]]:
     }
     found = {}
     for name, make in makers.items():
-        panel, changes, figures = make(backend="sim"), [], []  # type: ignore[operator]
+        panel, changes, figures = make(backend="sim"), [], []
         for repeat in range(repeats):
             pattern = ("uniform", "random")[repeat % 2]
             changes.append(clocked(partial(panel.set, pattern=pattern))[1])

@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 
 from lab import experiments, hardware, plots, recordings
 from lab.experiments import Ladder, OccupancySweep
-from lab.experiments.ladders import LADDERS, VIEWS, recorded_sizes
+from lab.experiments.ladders import VIEWS, recorded_sizes
+from lab.experiments.tasks import LADDERS
 from lab.recordings import Recording
 from lab.widgets import markup
 from lab.widgets.controls import Menu, slider

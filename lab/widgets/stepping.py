@@ -1,7 +1,6 @@
 """The inspector: step through a launch."""
 
 from collections.abc import Callable
-from html import escape
 from math import prod
 from typing import Any
 
@@ -110,7 +109,7 @@ class Inspector(Panel):
     def _fault(self, fault: Any, accesses: list[tuple[int, int]]) -> str:
         buttons = [
             f"<button {markup.sets(**self._place(step, number))}>Go to "
-            f"{escape(str(self.trace.thread(number)))} at line {self.trace.steps[step].line}</button>"
+            f"{self.trace.thread(number)} at line {self.trace.steps[step].line}</button>"
             for step, number in accesses
         ]
         return fault._repr_html_() + "".join(buttons)

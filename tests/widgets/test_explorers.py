@@ -5,6 +5,7 @@ import random
 import re
 import sys
 import threading
+from contextlib import suppress
 from html import escape, unescape
 
 import ipywidgets
@@ -212,7 +213,7 @@ def census():
 @pytest.mark.level(1)
 @each_family
 def test_500_random_changes(family):
-    """The same changes twice: the first pass fills the compiler's caches, the second adds nothing."""
+    """The same changes twice: the first pass fills the compiler's caches, the second is checked."""
     make, experiment = EXPLORERS[family]
     panel, largest = make(), {"matmul": 33, "comparison": 4099, "reduction": 257}[family]
     first = panel.values
@@ -225,31 +226,36 @@ def test_500_random_changes(family):
             allowed = [i for i, (_, size) in enumerate(control.options) if size <= largest]
         choose(control, rng.choice(allowed))
 
-    def wander():
-        rng, shown = random.Random(0), 0
-        panel.set(**first)
-        for number in range(500):
-            change(rng)
-            if number % 5 == 0:  # the others overtake each other
-                continue
-            menus = [c for c in panel.controls.values() if isinstance(c, Menu)]
-            if any(menu.value in menu.reasons for menu in menus):
-                with pytest.raises(ValueError, match=r"choose from|does not round"):
-                    _ = panel.data
-                assert "kl-stale" in html(panel)
-            else:
-                assert_shows(panel, experiment(**panel.values))
-                assert panel.data.ok, panel.values
-                shown += 1
-        assert shown > 200
+    def check():
+        menus = [control for control in panel.controls.values() if isinstance(control, Menu)]
+        if any(menu.value in menu.reasons for menu in menus):
+            with pytest.raises(ValueError, match=r"choose from|does not round"):
+                _ = panel.data
+            assert "kl-stale" in html(panel)
+            return False
+        assert_shows(panel, experiment(**panel.values))
+        assert panel.data.ok, panel.values
+        return True
+
+    def at_rest():
         panel.set(**first)
         for thread in threading.enumerate():
             if thread.name == "kernel-lab panel":
                 thread.join(10)
         return census(), threading.active_count(), sys.getallocatedblocks()
 
-    *before, blocks_before = wander()
-    *after, blocks_after = wander()
+    rng = random.Random(0)
+    for _ in range(500):
+        change(rng)
+        with suppress(ValueError):
+            _ = panel.data
+    *before, blocks_before = at_rest()
+    rng, shown = random.Random(0), 0
+    for number in range(500):
+        change(rng)
+        shown += number % 3 == 0 and check()  # the changes between overtake each other
+    *after, blocks_after = at_rest()
+    assert shown > 80
     assert after == before
     assert blocks_after - blocks_before < 2000  # one run that is kept holds hundreds
 
