@@ -57,7 +57,7 @@ def _run(exercise: Exercise, kernel: Any, label: str, case: Case) -> Outcome:
     unwritten &= case.start is None
     wrong = unwritten | ~_matches(out, expected, case.tolerance)
     if report is not None:
-        findings = [*report.faults, *(h for h in report.hints if h.kind in exercise.forbid)]
+        findings = report.faults + [h for h in report.hints if h.kind in exercise.forbid]
         failures += [Failure("fault", finding.message, finding) for finding in findings]
         failures += _changed_inputs(case, inputs)
         if wrong.any():

@@ -27,14 +27,21 @@ def draw(outcome: Outcome) -> Figure | None:
     return None
 
 
-def _figure(height: float) -> Figure:
-    return Figure(figsize=(8.5, height), layout="constrained", facecolor="white")
+def _figure(height: float, width: float = 8.5) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained", facecolor="white")
 
 
 def _numbers(outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
     with np.errstate(all="ignore"):
         out, expected = (np.real(part).astype(float) for part in (outcome.out, outcome.expected))
     return np.where(outcome.unwritten, np.nan, out), expected
+
+
+def _title(outcome: Outcome) -> str:
+    finite = (
+        np.isfinite(outcome.out[~outcome.unwritten]).all() and np.isfinite(outcome.expected).all()
+    )
+    return outcome.label + ("" if finite else " (NaN and infinity are left blank)")
 
 
 def _whole_ticks(axes: Axes) -> None:
@@ -54,8 +61,8 @@ def _curves(outcome: Outcome) -> Figure:
     figure, (out, expected) = _figure(2.8), _numbers(outcome)
     values, strip = figure.subplots(2, sharex=True, height_ratios=[5, 1])
     values.plot(expected, "o", color="#555555", fillstyle="none", markersize=6, label="expected")
-    values.plot(out, ".", color=_WRONG, markersize=5, label="your out")
-    values.set(ylabel="value", title=outcome.label)
+    values.plot(out, ".", color="black", markersize=5, label="your out")
+    values.set(ylabel="value", title=_title(outcome))
     handles = [*values.get_lines(), *_states(strip, outcome)]
     strip.set(xlabel="index in out", yticks=[])
     figure.legend(handles=handles, loc="outside right center", frameon=False)
@@ -63,7 +70,7 @@ def _curves(outcome: Outcome) -> Figure:
 
 
 def _maps(outcome: Outcome) -> Figure:
-    figure = _figure(2.8)
+    figure = _figure(3)
     out, expected = (part.reshape(-1, part.shape[-1]) for part in _numbers(outcome))
     finite = expected[np.isfinite(expected)]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
@@ -72,6 +79,7 @@ def _maps(outcome: Outcome) -> Figure:
         image = axes.imshow(values, vmin=low, vmax=high, aspect="auto", interpolation="nearest")
         axes.set(title=title, xlabel="column")
         _whole_ticks(axes)
+    figure.suptitle(_title(outcome))
     maps[0].set_ylabel("row")
     figure.colorbar(image, ax=maps[1], label="value")
     figure.legend(handles=_states(states, outcome), loc="outside right center", frameon=False)
@@ -81,7 +89,7 @@ def _maps(outcome: Outcome) -> Figure:
 
 def _costs(report: Report, counter: str, most: float) -> Figure:
     bars = {
-        f"{number}: {report.source[number][:52]}": spent
+        f"line {number}: {report.source[number][:52]}": spent
         for number, counters in report.line_counters.items()
         if (spent := getattr(counters, counter))
     }
@@ -103,7 +111,7 @@ def _threads(finding: Fault | Hint, block: int | tuple[int, ...]) -> Figure:
     """The block of each thread that the fault names, with that thread marked."""
     width, height = (*np.atleast_1d(block).tolist(), 1)[:2]
     blocks = list(dict.fromkeys(thread.block for thread in finding.threads))
-    figure = _figure(1.3 if height == 1 else 2.8)
+    figure = _figure(1.3) if height == 1 else _figure(2.8, 3 + 3 * len(blocks))
     for axes, index in zip(figure.subplots(1, len(blocks), squeeze=False)[0], blocks, strict=True):
         cells = np.zeros((height, width))
         for number, thread in enumerate(finding.threads, 1):

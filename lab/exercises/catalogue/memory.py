@@ -51,7 +51,7 @@ HALVE = Exercise(
 
 
 def _wide_copy(rng: Rng, n: int) -> Case:
-    x, most = whole(rng, n), ceil_div(n, 128) + 3  # the tail has up to three elements
+    x, most = whole(rng, n), ceil_div(n, 128) + 4  # the last thread may go singly
     budget = {"global_load_requests": most, "global_store_requests": most}
     return Case(ceil_div(n, 4 * 64), 64, [x], x, budget=budget)
 
@@ -158,7 +158,7 @@ def _warp_matmul(rng: Rng, m: int, k: int, n: int) -> Case:
 
 WARP_MATMUL = Exercise(
     "warp_matmul",
-    "Set `out = a @ b` with `mma_float16_k8`. Each block is one warp, with a 16 x 8 piece of `out`.",
+    "Set `out = a @ b` with `mma_float16_k8`. A block is one warp, with a 16 x 8 piece of `out`.",
     _warp_matmul,
     [(16, 8, 8), (16, 40, 8), (48, 24, 16), (32, 16, 40)],
     hints=[

@@ -35,7 +35,8 @@ BLOCK_SUMS = Exercise(
 
 def _row_maxima(rng: Rng, rows: int, n: int) -> Case:
     x = whole(rng, rows, n) - rng.integers(0, 1000, (rows, n)).astype(np.float32)
-    budget = {"shared_requests": 0, "atomics": 0, "global_load_requests": rows * ceil_div(n, 32)}
+    requests = rows * (ceil_div(n, 32) + 1)  # one to spare, for a first value to start from
+    budget = {"shared_requests": 0, "atomics": 0, "global_load_requests": requests}
     return Case(rows, 32, [x], x.max(axis=1), budget=budget)
 
 

@@ -45,12 +45,12 @@ TIMES_TABLE = Exercise(
 
 def _square_all(rng: Rng, n: int, blocks: int) -> Case:
     x = whole(rng, n)
-    return Case(blocks, 32, [x], x * x)
+    return Case(blocks, 32, [x], x * x, budget={"global_store_bytes": x.nbytes})
 
 
 SQUARE_ALL = Exercise(
     "square_all",
-    "Set `out[i] = x[i] * x[i]` for every element, although there may be too few threads.",
+    "Set `out[i] = x[i] * x[i]` once for every element, although there may be too few threads.",
     _square_all,
     [(64, 2), (150, 2), (5, 3), (1001, 3)],
     hints=[
