@@ -12,7 +12,8 @@ if "row_stack" not in vars(np):
 from numba import cuda
 
 # Plain Numba's `numba.cuda` can decorate kernels, which is all that the simulator needs.
-HAS_NUMBA_CUDA = cuda.implementation == "NVIDIA"
+# So can the stand-in that NUMBA_ENABLE_CUDASIM puts in its place.
+HAS_NUMBA_CUDA = cuda.implementation == "NVIDIA" and hasattr(cuda, "threadIdx")
 
 __all__ = ["HAS_NUMBA_CUDA", "cuda", "jitable", "registration"]
 
@@ -32,9 +33,13 @@ def registration(function: Any) -> str | None:
     if vars(function).get("_is_jitable"):
         return "jitable"
     for name in ("numba.core.typing.templates", "numba.cuda.typing.templates"):
-        for known, type_ in sys.modules[name].builtin_registry.globals if name in sys.modules else ():
+        for known, type_ in (
+            sys.modules[name].builtin_registry.globals if name in sys.modules else ()
+        ):
             if known is function:
-                makers = [getattr(t, "_overload_func", None) for t in getattr(type_, "templates", ())]
+                makers = [
+                    getattr(t, "_overload_func", None) for t in getattr(type_, "templates", ())
+                ]
                 by_decorator = any("register_jitable" in repr(maker) for maker in makers)
                 return "jitable" if by_decorator else "extension"
     return None

@@ -79,7 +79,8 @@ def locate(
                 overrun = either(overrun.lanes, overrun, found) if overrun else found
         elif index.ndim and index.dtype.kind == "u":
             index = index.view(np.int64)
-        address = address + (index if index.ndim else int(index)) * ref.strides[axis]
+        step = (index if index.ndim else int(index)) * ref.strides[axis]
+        address = step if type(address) is int and not address else address + step
     return address, overrun
 
 
@@ -92,6 +93,27 @@ def _wrap(group: Group, index: Any, extent: Any, is_computed: bool) -> Any:
         for observer in group.wave.observers:
             observer.index_wrapped(wrapped, index)
     return np.where(negative, index + extent, index)[()]
+
+
+def peek(ref: ArrayRef, index: Any) -> Any:
+    """A load that nobody watches, by NumPy's own indexing. None if that cannot do it."""
+    try:
+        return ref.elements[index if ref.copy_of is None else _in_copy(ref, index)]
+    except IndexError:
+        return None
+
+
+def poke(ref: ArrayRef, index: Any, value: Any) -> bool:
+    """The same for a store by all threads. Says whether it was done."""
+    try:
+        ref.elements[index if ref.copy_of is None else _in_copy(ref, index)] = value
+    except (IndexError, TypeError, ValueError):  # out of bounds, or threads share an element
+        return False
+    return True
+
+
+def _in_copy(ref: ArrayRef, index: Any) -> tuple[Any, ...]:
+    return (ref.copy_of, *index) if type(index) is tuple else (ref.copy_of, index)
 
 
 def admit(access: Access, ref: ArrayRef, overrun: Overrun | None) -> tuple[Access | None, Access]:

@@ -1,6 +1,6 @@
 """Simulated memory: buffers of bytes, and the arrays that kernels see in them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -93,7 +93,14 @@ class Origin:
 
     def ref(self) -> "ArrayRef":
         aligned = is_aligned(self.dtype, self.offset, *self.strides)
-        return ArrayRef(self, self.dtype, self.offset, self.shape, self.strides, aligned)
+        ref = ArrayRef(self, self.dtype, self.offset, self.shape, self.strides, aligned)
+        buffer, shape, strides = self.buffer, self.shape, self.strides
+        if aligned and shape and prod(shape) and buffer.space != "local":
+            if buffer.base is not None:
+                ref.copy_of = buffer.base // buffer.size
+                shape, strides = (buffer.base.size, *shape), (buffer.size, *strides)
+            ref.elements = np.ndarray(shape, self.dtype, buffer.raw, self.offset, strides)
+        return ref
 
     def element(self, address: int) -> tuple[int, ...]:
         axes = list(zip(self.shape, self.strides, strict=True))
@@ -130,9 +137,11 @@ class ArrayRef:
     aligned: bool = True
     # A view may be taken out of bounds. That is a fault only once it is used.
     overrun: Overrun | None = None
+    # Only for a whole array: the same as a NumPy array, and if each block has a copy, which.
+    elements: Any = field(default=None, init=False)
+    copy_of: Any = field(default=None, init=False)
 
 
 def is_aligned(dtype: DType, *offsets: Any) -> bool:
-    return (
-        not any(np.any(offset % dtype.itemsize) for offset in offsets) if dtype.itemsize else True
-    )
+    rests = (offset % (dtype.itemsize or 1) for offset in offsets)
+    return not any(rest if type(rest) is int else rest.any() for rest in rests)

@@ -1,7 +1,8 @@
 """What `lab.simulate` returns."""
 
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from html import escape
+from operator import add
 
 from lab.hardware import Occupancy
 from lab.sim.findings import Fault, Hint
@@ -48,7 +49,7 @@ class Counters:
         return self.flops / self.global_bytes if self.global_bytes else 0.0
 
     def __add__(self, other: "Counters") -> "Counters":
-        return Counters(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Counters(*map(add, vars(self).values(), vars(other).values()))
 
 
 _COLUMNS = {

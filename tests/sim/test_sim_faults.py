@@ -232,7 +232,9 @@ CORRECT = {
         [1, 0, 1],
     ),
 }
-PREAMBLE = "t, b, i = cuda.threadIdx.x, cuda.blockIdx.x, cuda.grid(1)\ns = cuda.shared.array(64, int64)\n"
+PREAMBLE = (
+    "t, b, i = cuda.threadIdx.x, cuda.blockIdx.x, cuda.grid(1)\ns = cuda.shared.array(64, int64)\n"
+)
 
 
 def launch(body):
@@ -284,11 +286,31 @@ def test_each_needed_line_is_missed(body, kind):
         ("cuda.atomic.add(flags, b, 1)\nout[i] = flags[b]", "global-race", (4, 5), "syncthreads"),
         ("s[t] = t\ncuda.syncwarp()\nout[i] = s[t ^ 32]", "shared-race", (4, 6), "syncthreads"),
         ("s[t] = t\ncuda.threadfence()\nout[i] = s[t ^ 1]", "shared-race", (4, 6), "syncwarp"),
-        ("s[t] = 1\ncuda.syncwarp(65535 << (t & 16))\nout[i] = s[t ^ 16]", "shared-race", (4, 6), "sync"),
+        (
+            "s[t] = 1\ncuda.syncwarp(65535 << (t & 16))\nout[i] = s[t ^ 16]",
+            "shared-race",
+            (4, 6),
+            "sync",
+        ),
         ("s[t] = 1\nout[i] = s.view(np.uint8)[8 * (t ^ 1) + 7]", "shared-race", (4, 5), "sync"),
-        ("if t:\n    s[t] = 1\ncuda.syncthreads()\nout[i] = s[0]", "uninitialized-read", (7,), "leftovers"),
-        ("if t % 2:\n    cuda.syncthreads()\nelse:\n    cuda.syncthreads()", "divergent-barrier", (5, 7), "Move"),
-        ("if t % 2:\n    cuda.syncthreads()\nelse:\n    cuda.syncwarp()", "divergent-barrier", (5, 7), "Move"),
+        (
+            "if t:\n    s[t] = 1\ncuda.syncthreads()\nout[i] = s[0]",
+            "uninitialized-read",
+            (7,),
+            "leftovers",
+        ),
+        (
+            "if t % 2:\n    cuda.syncthreads()\nelse:\n    cuda.syncthreads()",
+            "divergent-barrier",
+            (5, 7),
+            "Move",
+        ),
+        (
+            "if t % 2:\n    cuda.syncthreads()\nelse:\n    cuda.syncwarp()",
+            "divergent-barrier",
+            (5, 7),
+            "Move",
+        ),
         ("cuda.syncwarp(1)", "divergent-barrier", (4,), "Name every lane"),
         ("x.view(np.uint8)[1:9].view(np.int64)", "misaligned-access", (4,), "multiple of 8"),
     ],

@@ -141,8 +141,14 @@ LANES = range(32)
         ("cuda.activemask() if i in (1, 2) else 0", [0, 6, 6] + [0] * 29),
         ("cuda.popc(cuda.lanemask_lt())", list(LANES)),
         ("cuda.syncthreads_count(i % 4) + cuda.syncthreads_and(i)", [24] * 32),
-        ("cuda.clz(int32(i)) + cuda.ffs(i)", [32 - n.bit_length() + (n & -n).bit_length() for n in LANES]),
-        ("cuda.float32x3(cuda.float32x2(i, 0.5), 2).y + cuda.uint8x1(i + 250).x", [0.5 + (n + 250) % 256 for n in LANES]),
+        (
+            "cuda.clz(int32(i)) + cuda.ffs(i)",
+            [32 - n.bit_length() + (n & -n).bit_length() for n in LANES],
+        ),
+        (
+            "cuda.float32x3(cuda.float32x2(i, 0.5), 2).y + cuda.uint8x1(i + 250).x",
+            [0.5 + (n + 250) % 256 for n in LANES],
+        ),
         ("cuda.fp16.hadd(2048, i)", [float(np.float16(2048 + n)) for n in LANES]),
         ("float32(i).view(int32)", np.arange(32, dtype="f4").view("i4").tolist()),
         ("cuda.libdevice.roundf(i / 2 - 2)", [-2, -2, -1, -1] + [(n + 1) // 2 for n in range(28)]),
@@ -162,12 +168,16 @@ def test_records_with_nested_arrays():
     dtype = np.dtype([("id", "u1"), ("at", "f4", (2,))], align=True)
     records = np.zeros(32, dtype)
     body = "a[i].id = i\na[i]['at'][1] = i / 2\nr = cuda.local.array(1, a.dtype)\n"
-    assert run(body + "r[0] = a[i]\nout[i] = r[0].at[1] + a.id[i]", records) == [1.5 * n for n in LANES]
+    assert run(body + "r[0] = a[i]\nout[i] = r[0].at[1] + a.id[i]", records) == [
+        1.5 * n for n in LANES
+    ]
 
 
 def test_dynamic_shared_arrays_alias():
     body = "x = cuda.shared.array(0, int32)\ny = cuda.shared.array(0, uint8)\nx[i] = 256 * i\n"
-    assert run(body + "out[i] = y[4 * i + 1] + y.size", shared_bytes=128) == [n + 128 for n in LANES]
+    assert run(body + "out[i] = y[4 * i + 1] + y.size", shared_bytes=128) == [
+        n + 128 for n in LANES
+    ]
 
 
 def test_strided_and_tuple_arguments():

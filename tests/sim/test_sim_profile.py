@@ -40,7 +40,9 @@ def test_bank_conflicts(stride, ways):
 
 def test_counters_add_up_over_waves():
     kernel, size = function("a", "a[cuda.grid(1)] = 1"), 1000 * 256
-    assert lab.simulate(kernel, 1000, 256, np.zeros(size)).counters.global_store_sectors == size // 4
+    assert (
+        lab.simulate(kernel, 1000, 256, np.zeros(size)).counters.global_store_sectors == size // 4
+    )
 
 
 def test_counting_can_be_off():
@@ -50,7 +52,12 @@ def test_counting_can_be_off():
 @pytest.mark.parametrize(
     ("kind", "template", "mistake", "cure"),
     [
-        ("widened-to-float64", "s = {}\nfor k in range(t):\n    s += x[k]\nout[i] = s", "0.0", "float32(0)"),
+        (
+            "widened-to-float64",
+            "s = {}\nfor k in range(t):\n    s += x[k]\nout[i] = s",
+            "0.0",
+            "float32(0)",
+        ),
         ("widened-to-float64", "out[i] = x[i] * {}", "0.1", "float64(0.1)"),
         ("uncoalesced-access", "out[i] = x[{}]", "32 * i", "i + 1"),
         ("bank-conflict", "s = cuda.shared.array((64, {}), float32)\ns[t, 0] = 1", 32, 33),

@@ -214,7 +214,9 @@ class _Statements(Expressions):
         subject, after = self.value(node.subject), ir.Block()
         for case in node.cases:
             matches, chosen, next_case = ir.Block(), ir.Block(), ir.Block()
-            for pattern in case.pattern.patterns if isinstance(case.pattern, ast.MatchOr) else [case.pattern]:
+            for pattern in (
+                case.pattern.patterns if isinstance(case.pattern, ast.MatchOr) else [case.pattern]
+            ):
                 otherwise = ir.Block()
                 if isinstance(pattern, ast.MatchValue):
                     equal = self.emit(pattern, operator.eq, subject, self.value(pattern.value))

@@ -84,7 +84,10 @@ def _extreme(function: Any, beats: Any, ignoring_nan: Any) -> None:
         if len(arguments) == 1 and isinstance(arguments[0], Array):
             return prelude.largest if function is max else prelude.smallest
         only = arguments[0] if len(arguments) == 1 else None
-        packed, items = isinstance(only, Tuple), only.items if isinstance(only, Tuple) else arguments
+        packed, items = (
+            isinstance(only, Tuple),
+            only.items if isinstance(only, Tuple) else arguments,
+        )
         dtypes = [_real(function.__name__, item).dtype for item in items]
         if len(items) < (1 if packed else 2) or (dt.BOOL in dtypes and len(set(dtypes)) > 1):
             raise mismatch(function.__name__, *arguments)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lab import dtypes as dt
 from lab.sim import types
-from lab.sim.access import load, locate, store
+from lab.sim.access import load, locate, peek, poke, store
 from lab.sim.errors import Refusal
 from lab.sim.group import Group
 from lab.sim.library import conversions, tuples
@@ -61,6 +61,8 @@ class Subscript:
         self._kept += [(rest, None) for rest in range(axis, array.ndim)]
         self._computed = [getattr(parts[at], "literal", None) is None for _, at in self._picked]
         self.ndim = len(self._kept)
+        # NumPy would wrap a huge unsigned index around.
+        self.is_simple = all(isinstance(p, Number) and p.dtype == dt.INT64 for p in parts)
 
     def locate(self, group: Group, ref: ArrayRef, index: Any) -> tuple[Any, Overrun | None]:
         values = index if self._is_tuple else (index,)
@@ -234,6 +236,9 @@ def get_item(owner: Type, key: Type) -> Operation:
     def run(group: Group, ref: ArrayRef, index: Any) -> Any:
         if subscript is None:
             return read(group, view(group, ref, index))
+        if subscript.is_simple and ref.elements is not None and not group.wave.observers:
+            if (value := peek(ref, index)) is not None:
+                return value
         address, overrun = subscript.locate(group, ref, index)
         return load(group, ref, address, overrun, ref.dtype)
 
@@ -260,7 +265,9 @@ def set_item(owner: Type, key: Type, value: Type) -> Operation:
     def run(group: Group, ref: ArrayRef, index: Any, new: Any) -> None:
         if subscript is None:
             assign(group, view(group, ref, index), new)
-        else:
+            return
+        unwatched = subscript.is_simple and group.mask is None and not group.wave.observers
+        if not (unwatched and ref.elements is not None and poke(ref, index, new)):
             address, overrun = subscript.locate(group, ref, index)
             store(group, ref, address, overrun, new)
 

@@ -54,7 +54,9 @@ def make_ndindex(*shape: Type) -> Operation:
         raise mismatch("np.ndindex", *shape)
 
     def run(*values: Any) -> tuple[Any, ...]:
-        return tuple(np.maximum(n.astype(np.int64), 0) for n in (values[0] if is_packed else values))
+        return tuple(
+            np.maximum(n.astype(np.int64), 0) for n in (values[0] if is_packed else values)
+        )
 
     return Operation(Compound(np.ndindex, (INT64,) * len(extents)), run)
 

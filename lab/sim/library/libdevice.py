@@ -107,7 +107,11 @@ def _register_integers() -> None:
 
     add_pair("mul24", dt.INT32, lambda x, y: _low_24(x) * _low_24(y))
     add_pair("mulhi", dt.INT32, _high_word)
-    bit_counts = {"popc": threads.count_ones, "clz": threads.leading_zeros, "ffs": threads.first_set}
+    bit_counts = {
+        "popc": threads.count_ones,
+        "clz": threads.leading_zeros,
+        "ffs": threads.first_set,
+    }
     for long, dtype in (("", dt.INT32), ("ll", dt.INT64)):
         add_pair("max", dtype, np.maximum, long)
         add_pair("min", dtype, np.minimum, long)

@@ -8,6 +8,7 @@ from lab.sim.findings import Fault
 from lab.sim.group import Group
 from lab.sim.observers.base import Observer
 from lab.sim.source import Site
+from lab.sim.wave import Wave
 
 _KIND = "divergent-barrier"
 _MOVE_IT = (
@@ -22,8 +23,10 @@ def _sites(group: Group) -> list[Site]:
 
 
 class Barriers(Observer):
+    _deadlocked: Wave | None = None  # what follows a deadlock is only its consequence
+
     def barrier(self, groups: list[Group], grid_wide: bool, exits: dict[Site, Any]) -> None:
-        if groups[0].mask is None:
+        if groups[0].mask is None or self._deadlocked is self.wave:
             return
         teams = [self._teams(group.active, grid_wide) for group in groups]
         for number, group in enumerate(groups):
@@ -44,7 +47,7 @@ class Barriers(Observer):
         return Group(self.wave, group.frames, group.within(self.wave.per_block(blocks)))
 
     def deadlock(self, groups: list[Group]) -> None:
-        first = groups[0]
+        first, self._deadlocked = groups[0], self.wave
         blocks = self._teams(first.active, grid_wide=False)
         neighbours = [g for g in groups[1:] if (blocks & self._teams(g.active, False)).any()]
         self._report_split(first, (neighbours or groups)[-1])

@@ -14,6 +14,7 @@ from lab.sim.findings import Hint
 from lab.sim.group import Group
 from lab.sim.launch import Launch
 from lab.sim.library.registry import Scope
+from lab.sim.library.warp import lane_bits
 from lab.sim.observers.base import Observer
 from lab.sim.observers.transactions import count_sectors, count_wavefronts
 from lab.sim.report import Counters, Report
@@ -40,9 +41,12 @@ class Profiler(Observer):
         # (block, the call that led to it from the kernel's file) -> [warps, threads]
         self._visits: dict[tuple[CodeBlock, Site | None], list[int]] = defaultdict(lambda: [0, 0])
         self._counted: tuple[Group | None, int] = None, 0
+        # For the latest group, by the shape of an address: the shape to spread it to, and the flags.
+        self._spread_for: Group | None = None
+        self._spread: dict[tuple[int, ...], tuple[tuple[int, ...], np.ndarray]] = {}
 
     def _warps(self, threads: Any) -> np.ndarray:
-        warps: np.ndarray = self.wave.by_warp(threads).any(axis=1)
+        warps: np.ndarray = lane_bits(self.wave.by_warp(threads).ravel()) != 0
         return warps
 
     def enter(self, group: Group, block: CodeBlock) -> None:
@@ -98,13 +102,19 @@ class Profiler(Observer):
     def _by_block(self, access: Access) -> tuple[np.ndarray, np.ndarray, int]:
         """Addresses and active flags of the blocks that differ, and how often they repeat."""
         wave, address, mask = self.wave, access.address, access.group.active
-        varying = [part.shape for part in (address, mask) if np.ndim(part)]
-        blocks = [max((s[axis] for s in varying), default=1) for axis in range(wave.block_axes)]
-        shape = (*blocks, *wave.shape[wave.block_axes :])
-        addresses, active = np.empty(shape, np.int64), np.empty(shape, bool)
-        addresses[...], active[...] = address, mask
-        rows = prod(blocks)
-        return addresses.reshape(rows, -1), active.reshape(rows, -1), wave.blocks // rows
+        if self._spread_for is not access.group:
+            self._spread_for, self._spread = access.group, {}
+        if (given := getattr(address, "shape", ())) not in self._spread:
+            varying = [shape for shape in (given, mask.shape) if shape]
+            blocks = [max((s[axis] for s in varying), default=1) for axis in range(wave.block_axes)]
+            flags = np.empty((*blocks, *wave.shape[wave.block_axes :]), bool)
+            flags[...] = mask
+            self._spread[given] = flags.shape, flags.reshape(prod(blocks), -1)
+        shape, active = self._spread[given]
+        if not given or given != shape:
+            address = np.empty(shape, np.int64)
+            address[...] = access.address
+        return address.reshape(active.shape), active, wave.blocks // len(active)
 
     def finish(self, report: Report) -> None:
         lines: dict[Line, Counters] = defaultdict(Counters)
@@ -128,16 +138,23 @@ class Profiler(Observer):
 
 
 def _block_counters(block: CodeBlock, warps: int, threads: int) -> list[tuple[Site, Counters]]:
-    counted = []
+    counted: dict[tuple[Line, Site | None], tuple[Site, Counters]] = {}
+
+    def at(site: Site) -> Counters:
+        if (key := (site.line, site.caller)) not in counted:
+            counted[key] = site, Counters()
+        return counted[key][1]
+
     for instruction in block.source.all_instructions():
         if getattr(instruction.callee, "role", "constant") not in ("constant", "trace"):
-            counters = Counters(warp_operations=warps, thread_operations=threads)
-            counters.flops = instruction.callee.flops * threads
-            counters.barriers = warps * (instruction.callee.scope in (Scope.BLOCK, Scope.GRID))
-            counted.append((instruction.site, counters))
+            counters = at(instruction.site)
+            counters.warp_operations += warps
+            counters.thread_operations += threads
+            counters.flops += instruction.callee.flops * threads
+            counters.barriers += warps * (instruction.callee.scope in (Scope.BLOCK, Scope.GRID))
     if isinstance(block.end, ir.Branch):
-        counted.append((block.end.site, Counters(branches=warps)))
-    return counted
+        at(block.end.site).branches += warps
+    return list(counted.values())
 
 
 def _curing_shape(

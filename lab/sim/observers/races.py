@@ -3,6 +3,7 @@
 Lockstep would hide a missing barrier from the results, so races are judged from accesses.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -43,14 +44,15 @@ class Races(Observer):
     def barrier(self, groups: list[Group], grid_wide: bool, exits: dict[Site, Any]) -> None:
         if grid_wide:
             self._clocks.grid = self._now
-        met = np.zeros(self.wave.size, bool)
-        for group in groups:
-            met[group.lanes] = True
-        self._clocks.blocks[met.reshape(self.wave.blocks, -1).any(axis=1)] = self._now
+        met = self.wave.by_block(reduce(np.logical_or, (group.active for group in groups)))
+        self._clocks.blocks[met.any(axis=1)] = self._now
+        self._clocks.every_block = int(self._clocks.blocks.min())
         if self._hand_offs:
-            self._hand_offs.barrier(2, met)
+            self._hand_offs.barrier(2, met.ravel())
 
     def warp_barrier(self, members: np.ndarray) -> None:
+        for shadow in self._shadows.values():
+            shadow.catch_up(self._clocks)
         self._clocks.sync_warps(members, self._now)
         if self._hand_offs:
             self._hand_offs.barrier(1, self.wave.flat(self.wave.from_warps(members != 0)))
@@ -125,9 +127,7 @@ class Races(Observer):
         self.findings.add(name, [site, here], len(lanes), describe, origin.name)
 
 
-def _advice(
-    access: Access, lane: int, other: int, earlier: tuple[Site, Kind], apart: int
-) -> str:
+def _advice(access: Access, lane: int, other: int, earlier: tuple[Site, Kind], apart: int) -> str:
     """The likely fix for a race between the group's thread at `lane` and the thread `other`.
 
     `apart` has the highest bit in which the numbers of any two racing threads differ.

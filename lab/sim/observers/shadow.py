@@ -18,6 +18,8 @@ EVENT_BITS = 28
 EVENT_MASK = (1 << EVENT_BITS) - 1
 _LOAD, _STORE, _ATOMIC = range(3)
 _KINDS = {"load": _LOAD, "store": _STORE, "atomic": _ATOMIC}
+_NO_CONFLICTS = np.empty((0, 2), np.int64)
+_MOST_PUT_OFF, _KEEPING_COST = 1 << 22, 1 << 13  # in addresses
 
 
 class Clocks:
@@ -27,6 +29,7 @@ class Clocks:
         self.block_bits = wave.launch.block_bits
         self.first_block = wave.first_block
         self.grid = 0
+        self.every_block = 0  # the least of `blocks`
         self.blocks = np.zeros(wave.blocks, np.int32)
         # [warp, a, b]: up to when lane a has seen the accesses of lane b.
         warps = wave.blocks << self.block_bits >> 5 if uses_syncwarp else 0
@@ -64,6 +67,9 @@ class Shadow:
         # Untouched pages of np.zeros take no memory, so a slot that is never used is free.
         self._writes = np.zeros(0, np.int64)
         self._reads = self._atomics = np.zeros((0, 2), np.int64)
+        self._last_change = 0
+        self._put_off: list[tuple[Access, int]] = []
+        self._put_off_size = 0
 
     def _fit(self, cell_bits: int, atomic: bool) -> None:
         """Cells are as large as the smallest access so far."""
@@ -84,6 +90,29 @@ class Shadow:
 
     def record(self, access: Access, event: int, clocks: Clocks) -> np.ndarray:
         """Returns a row for each conflict: the position in the group, and the earlier stamp."""
+        if access.kind != "load":
+            self._last_change = event
+        elif access.buffer.space == "shared" and self._last_change <= clocks.every_block:
+            # This load is clear of every store so far, and matters only if one comes before the
+            # next barrier. In correct code that is rare, so most loads are never recorded.
+            if self._put_off and self._put_off[-1][1] <= clocks.every_block:
+                self._put_off, self._put_off_size = [], 0
+            self._put_off.append((access, event))
+            self._put_off_size += getattr(access.address, "size", 0) + _KEEPING_COST
+            if self._put_off_size > _MOST_PUT_OFF:
+                self.catch_up(clocks)
+            return _NO_CONFLICTS
+        self.catch_up(clocks)
+        return self._enter(access, event, clocks)
+
+    def catch_up(self, clocks: Clocks) -> None:
+        """Record the loads that were put off, unless a barrier has made them irrelevant."""
+        for access, event in self._put_off:
+            if event > clocks.every_block:
+                self._enter(access, event, clocks)
+        self._put_off, self._put_off_size = [], 0
+
+    def _enter(self, access: Access, event: int, clocks: Clocks) -> np.ndarray:
         size = access.dtype.itemsize
         self._fit(size.bit_length() - 1 if access.aligned else 0, access.kind == "atomic")
         conflicts = np.empty((2 * access.group.count + 8, 2), np.int64)

@@ -1,0 +1,151 @@
+"""Deletes each barrier and each guard of the lab's own kernels, and expects that to be noticed."""
+
+import ast
+import copy
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lab
+from lab.kernels import comparison, matmul, reduction
+from lab.sim.compiler import program
+from lab.sim.source import Source
+
+KERNELS = Path(lab.__file__).parent / "kernels"
+# Their conditions choose between values, and guard nothing.
+ARITHMETIC = {"numbers.py", "reduction/reducers.py"}
+
+# (file, the guard or the statement before the barrier): why nothing depends on it
+_SAME_TOTAL = "every thread would store the same total, which is a hint and no fault"
+HARMLESS = {
+    ("reduction/divergent.py", "t == 0"): _SAME_TOTAL,
+    ("reduction/strided.py", "t == 0"): _SAME_TOTAL,
+    ("reduction/tree.py", "t == 0"): _SAME_TOTAL,
+    ("reduction/first_add.py", "t == 0"): _SAME_TOTAL,
+    ("reduction/shuffle.py", "warp == 0"): "the other warps would repeat the first one's work",
+}
+
+
+def whole_numbers(*shape):
+    return np.random.default_rng(sum(shape)).integers(1, 8, shape).astype(np.float32)
+
+
+def multiplies(name, m, k, n, backend):
+    a, b = whole_numbers(m, k), whole_numbers(k, n)
+    return np.array_equal(lab.matmul(a, b, kernel=name, backend=backend), a @ b)
+
+
+def compares(name, shape, other, backend):
+    a, b = whole_numbers(*shape), whole_numbers(*other)[..., ::-1].copy()
+    return np.array_equal(lab.compare(a, b, "lt", kernel=name, backend=backend), a < b)
+
+
+def sums(name, shape, axis, backend):
+    x = whole_numbers(*shape)
+    x = (x == 1).astype(np.float16) if "half" in name else x
+    return np.array_equal(
+        lab.reduce(x, "sum", axis=axis, kernel=name, backend=backend), x.sum(axis)
+    )
+
+
+def trials(family, name):
+    if family is matmul:
+        sizes = [(5, 3, 7)] + [(37, 70, 45), (131, 52, 132)] * (name != "dot") + [(3, 1100, 2)]
+        return [partial(multiplies, name, *size) for size in sizes]
+    if family is comparison:
+        shapes = [((1003,), (1003,)), ((7, 13), (13,))]
+        return [partial(compares, name, *pair) for pair in shapes]
+    if name == "columns":
+        return [partial(sums, name, shape, 0) for shape in [(37, 5), (700, 45)]]
+    sizes = [5, 301] if name.startswith(("thread", "compensated")) else [5, 1003, 40_003]
+    return [partial(sums, name, shape, 1) for shape in [(259, 4), *((3, n) for n in sizes)]]
+
+
+def passes(trial):
+    simulator = lab.Simulator(check=True, limit=3e9)
+    return trial(simulator) and not any(report.faults for report in simulator.reports)
+
+
+def mutations(definition):
+    """(description, position in ast.walk) of each barrier and guard."""
+    before = {
+        second: first
+        for node in ast.walk(definition)
+        if isinstance(getattr(node, "body", None), list)
+        for first, second in zip([node, *node.body], node.body)
+    }
+    body = {node for statement in definition.body for node in ast.walk(statement)}
+    for position, node in enumerate(ast.walk(definition)):
+        if node not in body:
+            continue
+        if isinstance(node, ast.Expr) and "cuda.sync" in ast.unparse(node):
+            yield "after " + ast.unparse(before.get(node, node)).splitlines()[0], position
+        elif isinstance(node, ast.If | ast.IfExp):
+            if any(isinstance(part, ast.Compare) for part in ast.walk(node.test)):
+                yield ast.unparse(node.test), position
+
+
+def mutated(definition, position):
+    definition = copy.deepcopy(definition)
+    node = list(ast.walk(definition))[position]
+    if isinstance(node, ast.Expr):
+        node.value = ast.Constant(None)
+    else:
+        leaves = isinstance(node, ast.If) and isinstance(node.body[0], ast.Return | ast.Break)
+        node.test = ast.copy_location(ast.Constant(not leaves), node.test)
+    return definition
+
+
+@pytest.fixture
+def edit_sources(monkeypatch):
+    """Pass every definition through `edit(file, definition)`, compiling afresh."""
+
+    def install(edit):
+        class Edited(Source):
+            def __init__(self, function):
+                super().__init__(function)
+                path = Path(function.__code__.co_filename)
+                if path.is_relative_to(KERNELS):
+                    self.definition = edit(path.relative_to(KERNELS).as_posix(), self.definition)
+
+        caches = defaultdict(dict)
+        monkeypatch.setattr(program, "Source", Edited)
+        monkeypatch.setattr(program, "_cache", caches.__getitem__)
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [
+        pytest.param(
+            family,
+            name,
+            id=f"{family.__name__.rpartition('.')[2]}-{name}",
+            marks=pytest.mark.level(0 if name in ("tiled", "tree", "scalar") else 1),
+        )
+        for family in (matmul, comparison, reduction)
+        for name, rung in family.LADDER.rungs.items()
+        if not rung.uses_tensor_cores
+    ],
+)
+def test_every_mutant_is_caught_or_listed_as_harmless(family, name, edit_sources):
+    seen = {}
+    edit_sources(lambda file, definition: seen.setdefault((file, definition.lineno), definition))
+    assert all(map(passes, trials(family, name)))
+    survivors, tried = set(), set()
+    for place, original in seen.items():
+        for text, position in mutations(original) if place[0] not in ARITHMETIC else ():
+            edit_sources(
+                lambda file, d, place=place, position=position: (
+                    mutated(d, position) if (file, d.lineno) == place else d
+                )
+            )
+            tried.add((place[0], text))
+            if all(map(passes, trials(family, name))):
+                survivors.add((place[0], text))
+    assert tried
+    assert survivors == tried & HARMLESS.keys()
