@@ -5,8 +5,6 @@ from functools import cache
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from lab import hardware, recordings
 from lab.experiments import inputs, tasks
 from lab.experiments.results import Progress
@@ -18,8 +16,6 @@ from lab.operations.call import Call
 from lab.recordings import Entry, Recording
 
 VIEWS = ("rungs", "sizes", "tiles", "roofline")
-# Whole tiles of every rung fit in this, and it is quick to simulate.
-COUNTED_SIDE = 256
 
 
 @dataclass(frozen=True, repr=False)
@@ -121,8 +117,7 @@ def ladder(
     if view == "roofline":
         if op != "matmul":
             raise ValueError(f"the roofline is for matmul: every rung of {op} moves the same bytes")
-        # "dot" has a block for each output: far too many to simulate, and never a fit here.
-        counted = [name for name in found.rungs if name in LADDERS[op].rungs and name != "dot"]
+        counted = [name for name in found.rungs if name in LADDERS[op].rungs]
         for done, name in enumerate(counted):
             if progress:
                 progress(done / len(counted))
@@ -132,12 +127,24 @@ def ladder(
 
 @cache
 def _intensity(dtype: str, kernel: str, **tuning: Any) -> float:
-    """Flops for each byte loaded. Both grow in step with k, so a short k stands for any."""
-    m, k, n = COUNTED_SIDE, 64, COUNTED_SIDE
-    task, simulator = tasks.matmul_task(m, k, n, 1, dtype, "ones"), Simulator(count=True)
-    task.launch(Call(simulator, tuning), *task.operands(), kernel=kernel, out=None)
-    loaded = sum(report.counters.global_load_bytes for report in simulator.reports)
-    return 2 * m * k * n / loaded if loaded else np.nan
+    """Flops for each byte loaded, with whole tiles and a long k.
+
+    The difference between two short k leaves out what a pipeline fetches past the end.
+    """
+    side = max(map(int, str(tuning.get("tile", 16)).split("x")))
+    if "split" in tuning:
+        tuning["split"] = 1  # splitting k shares the same loads between more blocks
+
+    def load(k: int) -> tuple[int, Any]:
+        task = tasks.matmul_task(side, k, side, 1, dtype, "ones")
+        simulator = Simulator(count=True, progress=lambda _: None)
+        call = Call(simulator, tuning)
+        task.launch(call, *task.operands(), kernel=kernel, out=None)
+        return simulator.reports[-1].counters.global_load_bytes, call.choice
+
+    short, choice = load(8)  # k is padded to a whole step of the rung
+    step = max(8, choice.launches[0].k_step)
+    return 2 * side * side * step / (load(2 * step)[0] - short)
 
 
 @dataclass(frozen=True)

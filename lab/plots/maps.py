@@ -113,14 +113,13 @@ def maps_of(run: Run) -> list[HeatMap]:
 
 def draw_map(figure: Figure, axes: Any, heat: HeatMap) -> None:
     rows, columns = heat.layout
-    extent = -0.5, columns - 0.5, rows - 0.5, -0.5
-    axes.imshow(heat.pixels(), extent=extent, aspect="auto", interpolation="nearest")
     axes.set_title(heat.title, fontsize=10)
     if rows == columns == 1:
-        box = {"facecolor": "white", "edgecolor": "none"}
-        axes.text(0, 0, heat.only_value, ha="center", va="center", bbox=box)
-        axes.set_axis_off()
+        axes.text(0.5, 0.5, heat.only_value, ha="center", va="center", fontsize=15)
+        axes.set(xticks=[], yticks=[], facecolor="#f0f0f0")
         return
+    extent = -0.5, columns - 0.5, rows - 0.5, -0.5
+    axes.imshow(heat.pixels(), extent=extent, aspect="auto", interpolation="nearest")
     axes.set(xlabel=heat.axes[0], ylabel=heat.axes[1])
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
@@ -129,8 +128,22 @@ def draw_map(figure: Figure, axes: Any, heat: HeatMap) -> None:
 
 def run_maps(run: Run) -> Figure:
     """The kernel's result, NumPy's, and the error as a share of its bound."""
-    figure, maps = style.new_figure(2.9, 10), maps_of(run)
+    figure, maps = style.new_figure(3.2, 10), maps_of(run)
     for axes, heat in zip(figure.subplots(1, len(maps)), maps, strict=True):
         draw_map(figure, axes, heat)
     figure.suptitle(repr(run), fontsize=11, parse_math=False)
+    figure.supxlabel(_costs(run), fontsize=9, parse_math=False)
     return figure
+
+
+def _costs(run: Run) -> str:
+    counters = run.counters
+    counted = (
+        f"Simulated counters: {counters.global_load_sectors:,} sectors loaded, "
+        f"{counters.global_store_sectors:,} stored, {counters.bank_conflicts:,} bank conflicts"
+    )
+    on_gpu = [time for time in run.times if time.origin in ("live", "recorded")]
+    first = [time for time in on_gpu if time.group == on_gpu[0].group]
+    times = ", ".join(f"{time.label} {style.duration(time.seconds)}" for time in first)
+    lines = [counted] * bool(run.reports) + [f"{time.group}: {times}" for time in first[:1]]
+    return "\n".join(lines)

@@ -79,6 +79,8 @@ def warp_chart(access: WarpAccess) -> Figure:
         axes.imshow(cells, cmap=shades, vmin=0, vmax=3, aspect="auto")
         axes.set_yticks(range(len(words.rows)), map(str, words.rows), size=7)
         axes.set_xticks(range(0, BANKS, 8))
+        edges = np.arange(0, BANKS, 1 if request.space == "shared" else 8) - 0.5
+        axes.vlines(edges, -0.5, len(words.rows) - 0.5, color="white", linewidth=1.5)
         across = "bank" if request.space == "shared" else "4-byte word (a sector is 8)"
         axes.set(xlabel=across, ylabel="byte")
         axes.set_title(words.title, fontsize=10)

@@ -73,7 +73,7 @@ def _sizes(ladder: Ladder) -> Figure:
 def _roofline(ladder: Ladder) -> Figure:
     figure = style.new_figure(4.2)
     axes, top = figure.subplots(), ladder.compute_roof
-    points = {name: x for name, x in ladder.intensity.items() if np.isfinite(x)}
+    points = ladder.intensity
     span = np.geomspace(min([0.25, *points.values()]) / 2, max([64, *points.values()]) * 4, 200)
     label = f"compute roof, {top:.3g} {ladder.unit}"
     axes.axhline(top, color="black", linestyle="--", linewidth=1, label=label)

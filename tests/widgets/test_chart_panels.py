@@ -1,8 +1,12 @@
 """The ladder, roofline, occupancy, precision and bits panels."""
 
+import re
+import runpy
 import subprocess
 import sys
+from dataclasses import replace
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,3 +129,23 @@ def test_bits_of_what_is_not_a_finite_number():
 def test_experiments_need_neither_jupyter_nor_matplotlib():
     code = "import sys, lab.experiments; print({'matplotlib', 'ipywidgets'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("kernel", ["warp", "mma", "wgmma"])
+def test_a_pipelined_rung_has_the_intensity_of_its_tile(recording, kernel):
+    entry = replace(
+        recording.entries[0],
+        kernel=kernel,
+        dtype="float16",
+        tuning={"tile": "64x64", "split": 2},
+        is_peer=False,
+    )
+    ladder = widgets.roofline(dtype="float16", recording=replace(recording, entries=(entry,))).data
+    assert ladder.intensity == {kernel: 2 * 64 * 64 / (2 * (64 + 64))}
+
+
+def test_the_manual_runs(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "panels.md").read_text(encoding="utf-8")
+    script = tmp_path / "examples.py"
+    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", manual, re.S)))
+    assert runpy.run_path(str(script))["panel"].data.ok
