@@ -36,6 +36,10 @@ function render({ model, el }) {
     for (const details of body.querySelectorAll("details")) {
       details.open = opened.get(details.className) ?? details.open;
     }
+    showCurrentLine();
+  }
+
+  function showCurrentLine() {
     const line = body.querySelector(".kl-current");
     const listing = line?.closest(".kl-source");
     if (listing) listing.scrollTop = line.offsetTop - listing.clientHeight / 2;
@@ -58,6 +62,10 @@ function render({ model, el }) {
   });
   model.on("change:content", paint);
   paint();
+  // At first the view is not on the page, and has nothing to scroll.
+  const resizing = new ResizeObserver(showCurrentLine);
+  resizing.observe(body);
+  return () => resizing.disconnect();
 }
 
 export default { render };
