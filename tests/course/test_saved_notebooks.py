@@ -64,7 +64,9 @@ def test_text_is_the_same_on_every_machine(notebook):
 def test_lesson_has_its_parts_and_its_links_work(notebook):
     prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
     assert all(part in prose for part in ("**You will learn**", "**Predict", "**Why", "xercise"))
-    assert set(re.findall(r"\]\(([\w./]+\w)\)", prose)) <= {path.name for path in course.notebooks()}
+    assert set(re.findall(r"\]\(([\w./]+\w)\)", prose)) <= {
+        path.name for path in course.notebooks()
+    }
 
 
 def test_nbval_fails_wrong_kernels_and_callbacks_but_not_slowness(tmp_path):
