@@ -99,7 +99,7 @@ def occupancy(
     if registers is not None:
         if not 1 <= registers <= MAX_REGISTERS_PER_THREAD:
             raise ValueError(f"a thread has 1 to {MAX_REGISTERS_PER_THREAD} registers")
-        # Each of a multiprocessor's four quarters hands out registers to whole warps, 256 at a time.
+        # Each quarter of a multiprocessor hands out registers to whole warps, 256 at a time.
         fits["registers"] = REGISTERS // 4 // round_up(registers * WARP_SIZE, 256) * 4 // warps
     limited_by = min(fits, key=fits.__getitem__)
     resident = fits[limited_by] * warps

@@ -21,7 +21,18 @@ from unittest import mock
 from lab import dropin
 from lab._numba import HAS_NUMBA_CUDA
 
-MODULES = ["atomics", "intrinsics", "math", "operator", "casting", "sync", "sm", "warp_ops", "localmem", "constmem"]
+MODULES = [
+    "atomics",
+    "intrinsics",
+    "math",
+    "operator",
+    "casting",
+    "sync",
+    "sm",
+    "warp_ops",
+    "localmem",
+    "constmem",
+]
 TARGET = 0.95
 
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numba.core.errors import TypingError
 from numba.core.sigutils import normalize_signature
+from numba.cuda.dispatcher import CUDADispatcher
+from numba.cuda.vectorizers import CUDAVectorize
 
 from lab import hardware
 from lab._numba import HAS_NUMBA_CUDA, cuda
 from lab.dropin import arrays
-from lab.gpu import status
 from lab.sim import CompileError, Report, SimulationLimit, simulate
 from lab.sim.budget import DEFAULT_LIMIT
 from lab.sim.compiler import signatures
@@ -110,7 +111,7 @@ def _on_device(argument: Any, copies: list[tuple[Any, Any]]) -> Any:
 
 def _as_declared(kernel: Any, values: tuple[Any, ...]) -> tuple[Any, ...]:
     """Numba takes a lone signature on trust. That is harmless only if just the sign differs."""
-    declared = getattr(kernel, "declared_signatures", ())
+    declared = getattr(kernel, "declared_signatures", [])
     if len(declared) != 1 or len(wanted := signatures.read(declared[0])[0]) != len(values):
         return values
 
@@ -160,7 +161,7 @@ def forall(
 def inspect_asm(kernel: Any, signature: Any = None) -> Any:
     """The PTX for one signature, or for each declared one. NVIDIA's compiler needs no GPU."""
     if not HAS_NUMBA_CUDA:
-        raise NotImplementedError(f"PTX comes from numba-cuda; {status.INSTALL}")
+        raise NotImplementedError("PTX comes from numba-cuda, which is not installed")
     if signature is None:
         if not hasattr(kernel, "declared_signatures"):
             raise TypeError("in drop-in mode, inspect_asm needs a signature, given or declared")
@@ -171,9 +172,15 @@ def inspect_asm(kernel: Any, signature: Any = None) -> Any:
     return ptx
 
 
-METHODS: dict[str, Any] = {
-    "configure": configure,
-    "forall": forall,
-    "inspect_asm": inspect_asm,
-    "specialize": lambda kernel, *args: kernel,
+def _compile_core(vectorizer: Any, signature: Any) -> tuple[Any, Any]:
+    """`@vectorize(target="cuda")` asks for its scalar function, and that function's result type."""
+    return jit(signature, device=True)(vectorizer.pyfunc), signature.return_type
+
+
+METHODS: dict[tuple[type, str], Any] = {
+    (CUDADispatcher, "configure"): configure,
+    (CUDADispatcher, "forall"): forall,
+    (CUDADispatcher, "inspect_asm"): inspect_asm,
+    (CUDADispatcher, "specialize"): lambda kernel, *args: kernel,
+    (CUDAVectorize, "_compile_core"): _compile_core,
 }

@@ -9,8 +9,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from numba.cuda.dispatcher import CUDADispatcher
-
 from lab._numba import cuda
 from lab.dropin import arrays, device, kernels
 from lab.gpu import status
@@ -41,9 +39,9 @@ def enable(force: bool = False) -> bool:
         if has_gpu and requested("auto") == "auto":
             os.environ[_BACKEND] = "sim"
             undo.callback(os.environ.pop, _BACKEND, None)
-        for name, method in kernels.METHODS.items():
-            undo.callback(setattr, CUDADispatcher, name, getattr(CUDADispatcher, name))
-            setattr(CUDADispatcher, name, method)
+        for (owner, name), method in kernels.METHODS.items():
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, method)
         stand_ins = {"jit": kernels.jit, **arrays.STAND_INS, **device.STAND_INS}
         pairs = [(vars(cuda)[name], new) for name, new in stand_ins.items() if name in vars(cuda)]
         undo.callback(_rebind, [(new, old) for old, new in pairs])

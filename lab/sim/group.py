@@ -39,7 +39,7 @@ class Group:
         self.wave = wave
         self.frames = frames
         self.count = wave.size if mask is None else _count(wave, mask)
-        self.mask = None if self.count == wave.size else mask
+        self.mask: Any = None if self.count == wave.size else mask
         # Rounds of a waiting loop, and the wave's count of atomic changes at the last of them.
         self.rounds = 0
         self.changes_seen = -1
@@ -145,9 +145,12 @@ def select(mask: Any, first: Any, second: Any) -> Any:
         offset, shape, strides = select(mask, *layouts)
         aligned = first.aligned and second.aligned
         return ArrayRef(first.origin, first.dtype, offset, shape, strides, aligned, overrun)
-    if not isinstance(first, np.ndarray) and not isinstance(second, np.ndarray):
-        if first == second and (first != 0 or str(first) == str(second)):  # -0.0 is not 0.0
-            return first
+    if (
+        not isinstance(first, np.ndarray)
+        and not isinstance(second, np.ndarray)
+        and (first == second and (first != 0 or str(first) == str(second)))
+    ):  # -0.0 is not 0.0
+        return first
     return np.where(mask, first, second)[()]
 
 

@@ -15,7 +15,7 @@ POISON = 0xFF
 
 
 class Buffer:
-    """One allocation. Shared and local buffers hold a copy of `size` bytes for each block or thread.
+    """One allocation. A shared or local one has a copy of `size` bytes for each block or thread.
 
     An address is a byte offset within one copy; `base` says where each thread's copy starts.
     """
@@ -95,7 +95,7 @@ class Origin:
         aligned = is_aligned(self.dtype, self.offset, *self.strides)
         ref = ArrayRef(self, self.dtype, self.offset, self.shape, self.strides, aligned)
         buffer, shape, strides = self.buffer, self.shape, self.strides
-        if aligned and shape and prod(shape) and buffer.space != "local":
+        if aligned and shape and 0 not in shape and buffer.space != "local":
             if buffer.base is not None:
                 ref.copy_of = buffer.base // buffer.size
                 shape, strides = (buffer.base.size, *shape), (buffer.size, *strides)
@@ -115,7 +115,7 @@ class Origin:
 
 
 class Overrun(NamedTuple):
-    """The lanes whose subscript was out of bounds, and for each the axis, its index and its extent."""
+    """The lanes whose subscript was out of bounds, with each one's axis, index and extent."""
 
     lanes: Any
     axis: Any

@@ -91,7 +91,7 @@ class Rendezvous:
 
     def _take(self, groups: list[Group], ready: Any) -> list[Group]:
         """Remove the `ready` threads of these groups from the waiting list."""
-        taken = []
+        taken: list[Group] = []
         self.waiting = [group for group in self.waiting if group not in groups]
         for group in groups:
             for destination, condition in ((taken, ready), (self.waiting, ~ready)):

@@ -1,6 +1,7 @@
 """Finds a function's syntax tree, and names the places in it."""
 
 import ast
+import builtins
 import dis
 import linecache
 import re
@@ -104,7 +105,7 @@ class Source:
                 raise KeyError(name) from None
         if name in function.__globals__:
             return function.__globals__[name]
-        return function.__builtins__[name]
+        return vars(builtins)[name]
 
 
 def _find_definition(code: CodeType, text: str) -> ast.FunctionDef | ast.Lambda | None:

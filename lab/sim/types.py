@@ -17,10 +17,10 @@ NUMBERS = (*dt.SUPPORTED, *dt.COMPLEXES)
 
 @dataclass(frozen=True)
 class Number:
-    """A scalar. An int or bool that the compiler knows also has its `literal` value."""
+    """A scalar. A Python number that the compiler knows also has its `literal` value."""
 
     dtype: DType
-    literal: int | None = None
+    literal: Any = None
     # Numba removes branches that a constant decides, but not when it arrives as an argument.
     decides_branches: bool = False
 
@@ -145,7 +145,8 @@ def refers_to_memory(type_: Type) -> bool:
 def as_argument(type_: Type, keep_literals: bool = True) -> Type:
     """The type that a called function sees."""
     if isinstance(type_, Number):
-        return Number(type_.dtype, type_.literal if keep_literals else None)
+        keeps = keep_literals and type_.dtype != dt.FLOAT64
+        return Number(type_.dtype, type_.literal if keeps else None)
     if isinstance(type_, Tuple):
         return replace(type_, items=tuple(as_argument(t, keep_literals) for t in type_.items))
     return type_

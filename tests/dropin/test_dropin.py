@@ -7,13 +7,14 @@ import sys
 import textwrap
 import warnings
 
+import numba
 import numpy as np
 import pytest
 from numba.core.errors import TypingError
 
 import lab
 from lab import dropin
-from lab._numba import cuda
+from lab._numba import HAS_NUMBA_CUDA, cuda
 from lab.gpu import status
 
 imported_to_device, imported_jit = cuda.to_device, cuda.jit  # as `from numba.cuda import ...` does
@@ -161,6 +162,35 @@ class TestWhileOn:
         with pytest.raises(TypeError, match="void"):
             cuda.jit("int32(int32)")(lambda n: n)
 
+    def test_a_lone_signature_may_differ_in_sign(self):
+        out = np.zeros(1, np.uint8)
+        cuda.jit("void(int8[:], int8[:])")(double.py_func)[1, 1](np.int8([-1]), out)
+        assert out[0] == 254
+
+    def test_a_kernel_made_by_exec(self):
+        exec("def made(out):\n    out[0] = 5", namespace := {})
+        cuda.jit(namespace["made"])[1, 1](out := np.zeros(1))
+        assert out[0] == 5
+
+    @pytest.mark.skipif(not HAS_NUMBA_CUDA, reason="needs numba-cuda")
+    def test_inspect_asm_gives_real_ptx(self):
+        (ptx,) = cuda.jit("void(f4[:], f8[:])")(double.py_func).inspect_asm().values()
+        assert "cvt.f64.f32" in ptx
+
+    def test_vectorize_and_guvectorize(self):
+        @numba.vectorize(["float32(float32, float32)"], target="cuda")
+        def combine(x, y):
+            return x + 2 * y
+
+        @numba.guvectorize(["void(float32[:], float32[:])"], "(n)->()", target="cuda")
+        def spread(row, out):
+            out[0] = row.max() - row.min()
+
+        x = np.arange(6, dtype=np.float32)
+        assert combine(x, np.float32(1)).tolist() == (x + 2).tolist()
+        assert combine(cuda.to_device(x), x).copy_to_host().tolist() == (3 * x).tolist()
+        assert spread(x.reshape(2, 3) ** 2).tolist() == [4, 16]
+
     def test_faults_raise_and_warnings_warn(self):
         @cuda.jit
         def leave_early(out):
@@ -261,3 +291,12 @@ def test_load_ext_in_ipython_after_numba(script):
     environment = os.environ | {"KERNEL_LAB_BACKEND": "sim", "IPYTHONDIR": str(script.parent)}
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, env=environment)
     assert done.stdout.strip() == b"[4 4]", done.stderr
+
+
+@pytest.mark.level(1)
+@pytest.mark.skipif(not HAS_NUMBA_CUDA, reason="needs numba-cuda")
+def test_numba_cudas_own_tests_pass(pytestconfig):
+    pytest.importorskip("filecheck")
+    check = pytestconfig.rootpath / "scripts" / "numba_cuda_tests.py"
+    done = subprocess.run([sys.executable, check], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

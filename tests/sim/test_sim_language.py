@@ -95,7 +95,7 @@ BODIES = [
     "found = None\nfor v in row:\n    if v > n % 9:\n        found = v\n"
     "if found is not None:\n    return found\nreturn -9",
     "def at(k, scale=2):\n    if k < 0:\n        return 0\n    return row[k] * scale + n\n"
-    "k = 3\nreturn at(n % 4 - 1) + at(scale=3, k=1) + k",
+    "k = 3\nreturn at(n % 4 - 1) + at(1, 3) + k",
     "s = 0\ndef bump(by):\n    nonlocal s\n    for _ in range(by):\n        s += n\n"
     "for k in range(n % 4):\n    bump(k)\nreturn s",
     "square = lambda v: v * v\nreturn square(square(n) - 1)",

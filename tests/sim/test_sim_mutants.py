@@ -83,9 +83,10 @@ def mutations(definition):
             continue
         if isinstance(node, ast.Expr) and "cuda.sync" in ast.unparse(node):
             yield "after " + ast.unparse(before.get(node, node)).splitlines()[0], position
-        elif isinstance(node, ast.If | ast.IfExp):
-            if any(isinstance(part, ast.Compare) for part in ast.walk(node.test)):
-                yield ast.unparse(node.test), position
+        elif isinstance(node, ast.If | ast.IfExp) and any(
+            isinstance(part, ast.Compare) for part in ast.walk(node.test)
+        ):
+            yield ast.unparse(node.test), position
 
 
 def mutated(definition, position):
@@ -108,7 +109,7 @@ def edit_sources(monkeypatch):
             def __init__(self, function):
                 super().__init__(function)
                 path = Path(function.__code__.co_filename)
-                if path.is_relative_to(KERNELS):
+                if path.is_relative_to(KERNELS) and isinstance(self.definition, ast.FunctionDef):
                     self.definition = edit(path.relative_to(KERNELS).as_posix(), self.definition)
 
         caches = defaultdict(dict)

@@ -62,6 +62,7 @@ def test_counting_can_be_off():
         ("uncoalesced-access", "out[i] = x[{}]", "32 * i", "i + 1"),
         ("bank-conflict", "s = cuda.shared.array((64, {}), float32)\ns[t, 0] = 1", 32, 33),
         ("negative-index", "out[i] = x[{}]", "i - 1", "-1"),
+        ("ignored-keyword", "f = lambda k=1: k\nout[i] = f({})", "k=2", "2"),
         ("same-value-write", "out[{}] = 1", "0", "i"),
         ("inactive-lane", "if t < 16:\n    out[i] = cuda.shfl_xor_sync(0xFFFF, t, {})", 16, 8),
     ],

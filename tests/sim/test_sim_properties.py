@@ -6,7 +6,7 @@ from random import Random
 import numba
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from simtools import function
 
@@ -98,6 +98,7 @@ def samples(dtype, seed):
 
 @pytest.mark.filterwarnings("ignore")
 @given(programs(expressions(LEAVES, PORTABLE)), dtype_triples)
+@example("x = 1\nif 0.1:\n    x = a\nreturn x", (np.dtype("int8"),) * 3)
 def test_values_are_numbas(body, dtypes):
     f = function("a, b, c", body)
     try:

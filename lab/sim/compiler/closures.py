@@ -5,6 +5,10 @@ import inspect
 from collections import Counter
 from typing import TypeAlias
 
+from lab.sim.group import Group
+from lab.sim.library.registry import Operation, primitive
+from lab.sim.types import NONE
+
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 
@@ -45,14 +49,23 @@ def why_not_inlined(definition: Definition, name: str, owner: Definition) -> str
     return None
 
 
-def bind(
-    definition: Definition, defaults: list[str], positional: list[str], named: dict[str, str]
-) -> dict[str, str]:
+@primitive
+def drop_keyword() -> Operation:
+    """When Numba inlines such a function, it loses the keyword arguments without a word."""
+
+    def run(group: Group) -> None:
+        for observer in group.wave.observers:
+            observer.keyword_dropped(group)
+
+    return Operation(NONE, run, needs_group=True)
+
+
+def bind(definition: Definition, defaults: list[str], positional: list[str]) -> dict[str, str]:
     """The value of each parameter. Raises TypeError as a call would."""
     names, kind = _parameters(definition), inspect.Parameter.POSITIONAL_OR_KEYWORD
     padded = [inspect.Parameter.empty] * (len(names) - len(defaults)) + defaults
     pairs = zip(names, padded, strict=True)
     signature = inspect.Signature([inspect.Parameter(n, kind, default=d) for n, d in pairs])
-    bound = signature.bind(*positional, **named)
+    bound = signature.bind(*positional)
     bound.apply_defaults()
     return dict(bound.arguments)

@@ -81,11 +81,13 @@ class _Statements(Expressions):
         if any(call.definition is definition for call in self._inlined):
             raise self.refuse(node, "a function inside a kernel cannot call itself")
         positional = [self.value(argument) for argument in node.args]
-        named = {keyword.arg or "**": self.value(keyword.value) for keyword in node.keywords}
+        for keyword in node.keywords:
+            self.value(keyword.value)
+            self.emit(node, closures.drop_keyword, name=keyword.arg or "**")
         try:
-            arguments = closures.bind(definition, defaults, positional, named)
+            arguments = closures.bind(definition, defaults, positional)
         except TypeError as problem:
-            raise self.refuse(node, f"wrong arguments: {problem}") from None
+            raise self.refuse(node, f"wrong positional arguments: {problem}") from None
         call = _Inlined(definition, self.temporary(), ir.Block(), len(self.open_loops))
         own = {local: f"{local}@{call.result}" for local in closures.local_names(definition)}
         callers, self.variables = self.variables, outer | own
@@ -246,7 +248,7 @@ class _Statements(Expressions):
         self._close_loop(node, header, finished)
 
     def _for(self, node: ast.For) -> None:
-        """Every iterable has a length and items, so the loop counts rounds, alike in all threads."""
+        """Every iterable has a length and items, so a loop counts rounds, alike in all threads."""
         iterable = self.collection(node.iter)
         rounds = self.emit(node, iteration.length, iterable)
         leaves = ast.Break | ast.Return | ast.Raise | ast.Assert

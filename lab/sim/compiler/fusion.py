@@ -39,10 +39,14 @@ def fuse(blocks: list[ir.Block]) -> None:
             product, negated = producers.get(name), False
             while product and _role(product) == "negate":
                 product, negated = producers.get(product.arguments[0]), not negated
-            if product and _role(product) == "multiply":
-                if only_summed(product.target) and not is_hoisted(product, total):
-                    chosen.append((total, product, position, negated))
-                    break
+            if (
+                product
+                and _role(product) == "multiply"
+                and only_summed(product.target)
+                and not is_hoisted(product, total)
+            ):
+                chosen.append((total, product, position, negated))
+                break
     for contraction in chosen:
         _contract(*contraction)
 

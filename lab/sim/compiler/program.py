@@ -162,6 +162,10 @@ def parameter_names(function: FunctionType, count: int) -> list[str]:
 def _refuse_returned_values(inference: Inference) -> None:
     for block in inference.blocks:
         end = block.terminator
-        if block in inference.reached and isinstance(end, ir.Return) and end.value:
-            if inference.types.get(end.value) != types.NONE:
-                raise end.site.refuse("a kernel cannot return a value; write it to an array")
+        if (
+            block in inference.reached
+            and isinstance(end, ir.Return)
+            and end.value
+            and inference.types.get(end.value) != types.NONE
+        ):
+            raise end.site.refuse("a kernel cannot return a value; write it to an array")

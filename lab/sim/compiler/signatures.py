@@ -78,8 +78,11 @@ def _cost(given: Type, declared: Type) -> Conversion | None:
     match given, declared:
         case Number(source), Number(target):
             return types.conversion(source, target)
-        case (Array(), Array()) | (Record(), Record()):
-            same = given.dtype == declared.dtype and (declared.readonly or not given.readonly)
+        case (Array(a, _, frozen), Array(b, _, readonly)) | (
+            Record(a, frozen),
+            Record(b, readonly),
+        ):
+            same = a == b and (readonly or not frozen)
             same_rank = getattr(given, "ndim", 0) == getattr(declared, "ndim", 0)
             return Conversion.EXACT if same and same_rank else None
         case Tuple(sources), Tuple(targets) if len(sources) == len(targets):

@@ -30,7 +30,8 @@ def join_blocks(blocks: list[ir.Block]) -> list[ir.Block]:
 
 
 def fold_constants(blocks: list[ir.Block]) -> None:
-    known, cast = {}, set()
+    known: dict[str, object] = {}
+    cast: set[str] = set()
     for block in blocks:
         for instruction in block.instructions:
             operation = instruction.callee

@@ -132,7 +132,7 @@ class _Rewriter:
         return instruction.target
 
     def _inline(self, callee: Function, arguments: list[str], call: Site) -> str:
-        """Inlining lets a product in a helper fuse with a sum in its caller, as it does on a GPU."""
+        """Inlining lets a product in a helper fuse with a sum in its caller, as on a GPU."""
         (body,) = callee.blocks
         names = dict(zip(callee.parameters, arguments, strict=True))
         for instruction in body.instructions:
@@ -143,7 +143,8 @@ class _Rewriter:
             self.types[copy.target] = copy.callee.result
             self.blocks[-1].instructions.append(copy)
             names[instruction.target] = copy.target
-        assert isinstance(body.terminator, ir.Return) and body.terminator.value
+        assert isinstance(body.terminator, ir.Return)
+        assert body.terminator.value
         return names[body.terminator.value]
 
 

@@ -91,12 +91,14 @@ def _extreme(function: Any, beats: Any, ignoring_nan: Any) -> None:
         dtypes = [_real(function.__name__, item).dtype for item in items]
         if len(items) < (1 if packed else 2) or (dt.BOOL in dtypes and len(set(dtypes)) > 1):
             raise mismatch(function.__name__, *arguments)
-        result = reduce(types.unify, map(Number, sorted(dtypes, key=lambda t: t.itemsize)))
+        by_size: list[Type] = [Number(t) for t in sorted(dtypes, key=lambda t: t.itemsize)]
+        result = reduce(types.unify, by_size)
         operands = (result,) * len(items)
         # Only two floats use the hardware's instruction, which prefers a number to NaN.
-        if len(arguments) == 2 and all(t in _REALS or t in dt.INTEGERS for t in dtypes):
-            if len({t.kind == "f" for t in dtypes}) == 1:
-                return Operation(result, ignoring_nan, operands)
+        if (len(arguments) == 2 and all(t in _REALS or t in dt.INTEGERS for t in dtypes)) and len(
+            {t.kind == "f" for t in dtypes}
+        ) == 1:
+            return Operation(result, ignoring_nan, operands)
 
         def run(*values: Any) -> Any:
             candidates = values[0] if packed else values

@@ -36,6 +36,8 @@ def number(value: Any) -> Any:
 def constant(value: Any, name: str = "") -> Operation:
     if type(value) in (int, bool):
         return Operation.constant(types.literal(value), number(value))
+    if type(value) is float and value == value:
+        return Operation.constant(Number(dt.FLOAT64, value, decides_branches=True), number(value))
     if (scalar := number(value)) is not None:
         return Operation.constant(Number(scalar.dtype), scalar)
     if isinstance(value, tuple):

@@ -63,9 +63,10 @@ def implicit(source: Type, target: Type) -> Operation | None:
             return zero(target)
         inner = implicit(source, types.inside(target))
         return Operation(target, lambda value: (np.True_, inner.run(value) if inner else value))
-    if (source == types.NONE or types.is_optional(source)) and not types.is_optional(target):
-        if source != target:
-            raise Refusal(f"{source} cannot be converted to {target}")
+    if (
+        (source == types.NONE or types.is_optional(source)) and not types.is_optional(target)
+    ) and source != target:
+        raise Refusal(f"{source} cannot be converted to {target}")
     match source, target:
         case Method(owner), _:
             return implicit(owner, target)

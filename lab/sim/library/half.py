@@ -14,9 +14,14 @@ from lab.sim.types import Type
 
 _FUNCTIONS = ["sin", "cos", "log", "log2", "log10", "exp", "exp2", "exp10", "sqrt", "rsqrt"]
 _FUNCTIONS += ["floor", "ceil", "rcp", "rint", "trunc", "tanh"]
-_COMPARISONS = {"eq": operator.eq, "lt": operator.lt, "le": operator.le, "gt": operator.gt}
+_COMPARISONS: dict[str, Any] = {
+    "eq": operator.eq,
+    "lt": operator.lt,
+    "le": operator.le,
+    "gt": operator.gt,
+}
 _COMPARISONS |= {"ge": operator.ge, "ne": lambda a, b: (a < b) | (a > b)}
-_ARITHMETIC = {
+_ARITHMETIC: dict[str, tuple[Any, str]] = {
     "add": (operator.add, "add"),
     "sub": (operator.sub, "subtract"),
     "mul": (operator.mul, "multiply"),
@@ -24,6 +29,7 @@ _ARITHMETIC = {
     "max": (np.fmax, ""),
     "min": (np.fmin, ""),
 }
+_SIGNS: dict[str, Any] = {"neg": operator.neg, "abs": abs}
 _ROUNDINGS = {"rn": np.rint, "rz": np.trunc, "rd": np.floor, "ru": np.ceil}
 
 
@@ -37,7 +43,7 @@ def _arithmetic(path: str, dtype: dt.DType, run: Any, role: str) -> None:
 def _register_common(module: str, dtype: dt.DType) -> None:
     prefix = f"cuda.{module}.h"
     unary = {name: UNARY[name] for name in _FUNCTIONS} | {"tanh_approx": UNARY["tanh"]}
-    for name, run in (unary | {"neg": operator.neg, "abs": abs}).items():
+    for name, run in (unary | _SIGNS).items():
         simple(prefix + name, [(dtype, dtype)], run, flops=name in unary)
     for name, (run, role) in _ARITHMETIC.items():
         _arithmetic(prefix + name, dtype, run, role)

@@ -168,7 +168,7 @@ def field(ref: ArrayRef, name: str) -> ArrayRef:
 def _field_of(owner: Array | Record, key: Type) -> tuple[str, Array]:
     names = owner.dtype.names or ()
     name = key.value if isinstance(key, Static) else None
-    if isinstance(key, Number) and key.literal is not None and 0 <= key.literal < len(names):
+    if isinstance(key, Number) and isinstance(key.literal, int) and 0 <= key.literal < len(names):
         name = names[key.literal]
     if name not in names:
         raise Refusal(f"{owner} has no field {key}")
@@ -236,9 +236,13 @@ def get_item(owner: Type, key: Type) -> Operation:
     def run(group: Group, ref: ArrayRef, index: Any) -> Any:
         if subscript is None:
             return read(group, view(group, ref, index))
-        if subscript.is_simple and ref.elements is not None and not group.wave.observers:
-            if (value := peek(ref, index)) is not None:
-                return value
+        if (
+            subscript.is_simple
+            and ref.elements is not None
+            and not group.wave.observers
+            and (value := peek(ref, index)) is not None
+        ):
+            return value
         address, overrun = subscript.locate(group, ref, index)
         return load(group, ref, address, overrun, ref.dtype)
 

@@ -15,6 +15,7 @@ from lab.sim.library.registry import Operation, alike, mismatch, overload, primi
 from lab.sim.types import INT64, Array, Compound, Number, Static, Tuple, Type
 
 _LEAST_WORK_A_ROUND = 5
+_ZERO = np.int64(0)
 
 
 @rule(range)
@@ -43,7 +44,7 @@ def make_enumerate(iterable: Type, start: Type | None = None) -> Operation:
     if start is not None and not types.is_integer(start):
         raise mismatch("enumerate", iterable, start)
     result = Compound(enumerate, (iterable, INT64))
-    return Operation(result, lambda items, first=np.int64(0): (items, first.astype(np.int64)))
+    return Operation(result, lambda items, first=_ZERO: (items, first.astype(np.int64)))
 
 
 @rule(np.ndindex)

@@ -168,7 +168,7 @@ def _comparison(symbol: str, function: Any, signatures: Any) -> None:
     def resolve(a: Type, b: Type) -> Operation:
         _refuse_arrays(symbol, a, b)
         match a, b:
-            case Number(_, int(x), True), Number(_, int(y), True):
+            case Number(_, x, True), Number(_, y, True):
                 return decided(function(x, y))
             case Tuple(), Tuple():
                 return tuples.compare(function, resolve, a, b)
@@ -207,7 +207,7 @@ _identity(operator.is_not, operator.ne)
 @rule(bool)
 def truth(value: Type) -> Operation:
     match value:
-        case Number(_, int(known), True):
+        case Number(_, known, True):
             return decided(bool(known))
         case Number(dt.BOOL):
             return Operation.identity(BOOL)

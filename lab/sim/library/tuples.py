@@ -90,10 +90,13 @@ def checked_item(items: Tuple, index: Type) -> Operation:
     count = len(items.items)
 
     def run(group: Group, values: tuple[Any, ...], index: Any) -> Any:
-        if group.wave.observers and ((index < 0) | (index >= count)).any():
-            if (strays := group.narrowed((index < -count) | (index >= count))).count:
-                for observer in group.wave.observers:
-                    observer.outside_tuple(strays, index, count)
+        if (
+            group.wave.observers
+            and ((index < 0) | (index >= count)).any()
+            and (strays := group.narrowed((index < -count) | (index >= count))).count
+        ):
+            for observer in group.wave.observers:
+                observer.outside_tuple(strays, index, count)
         return operation.run(values, index)
 
     return replace(operation, run=run, needs_group=True)
@@ -122,7 +125,7 @@ def compare(function: Any, resolve: Rule, a: Tuple, b: Tuple) -> Operation:
     by_length = np.bool_(function(len(a.items), len(b.items)))
 
     def run(xs: tuple[Any, ...], ys: tuple[Any, ...]) -> Any:
-        result = by_length
+        result: Any = by_length
         for (equal, holds), x, y in reversed(list(zip(tests, xs, ys, strict=False))):
             result = np.where(equal(x, y), result, holds(x, y))[()]
         return result

@@ -15,7 +15,7 @@ from lab.sim.types import Array, Number, Type
 
 
 def _on_numbers(ufunc: np.ufunc, arguments: tuple[Type, ...]) -> Operation:
-    """The first of the ufunc's loops that takes the arguments safely. Numba has none for float16."""
+    """The ufunc's first loop that takes the arguments safely. Numba has none for float16."""
     given = [a.dtype for a in arguments if isinstance(a, Number)]
     for loop in ufunc.types if len(given) == len(arguments) == ufunc.nin else ():
         *wanted, result = (np.dtype(code) for code in loop.replace("->", ""))

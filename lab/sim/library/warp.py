@@ -24,7 +24,7 @@ _EXCHANGEABLE = (dt.INT32, dt.INT64, dt.FLOAT32, dt.FLOAT64)
 
 @dataclass(frozen=True)
 class Warps:
-    """Who takes part: the lanes that are `present`, and for each the present lanes that it named."""
+    """Who takes part: the lanes that are `present`, and for each those that it named."""
 
     group: Group
     present: np.ndarray
@@ -43,7 +43,7 @@ def _synchronize(warps: Warps) -> None:
 
 @rule("cuda.syncwarp")
 def syncwarp(mask: Type | None = None) -> Operation:
-    return Operation(NONE, _synchronize, mask and (UINT32,), "syncwarp", scope=Scope.WARP)
+    return Operation(NONE, _synchronize, (UINT32,) if mask else None, "syncwarp", scope=Scope.WARP)
 
 
 def _shuffle(name: str, last_parameter: str, source_of: Callable[[np.ndarray], np.ndarray]) -> None:
@@ -51,10 +51,13 @@ def _shuffle(name: str, last_parameter: str, source_of: Callable[[np.ndarray], n
         sources = source_of(offsets & 31)
         sources = np.where(sources < WARP_SIZE, sources, LANES)  # past the edge, keep your own
         wave = warps.group.wave
-        if wave.observers and (absent := warps.present & (warps.members >> sources & 1 == 0)).any():
-            if (readers := warps.group.narrowed(wave.from_warps(absent))).count:
-                for observer in wave.observers:
-                    observer.shuffled_from_absent(readers)
+        if (
+            wave.observers
+            and (absent := warps.present & (warps.members >> sources & 1 == 0)).any()
+            and (readers := warps.group.narrowed(wave.from_warps(absent))).count
+        ):
+            for observer in wave.observers:
+                observer.shuffled_from_absent(readers)
         return np.take_along_axis(np.where(warps.present, values, 0), sources, axis=1)
 
     def resolve(mask: Type, value: Type, lane: Type) -> Operation:

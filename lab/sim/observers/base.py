@@ -55,6 +55,9 @@ class Observer:
     def index_wrapped(self, group: Group, index: Any) -> None:
         """A computed index was negative, and so counts from the end."""
 
+    def keyword_dropped(self, group: Group) -> None:
+        """A call loses the keyword argument that `group.site` names."""
+
     def fence(self, group: Group, device_wide: bool) -> None:
         """`threadfence` or `threadfence_block`."""
 

@@ -1,7 +1,8 @@
 """The counters of each source line, and hints about the access patterns behind them."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -41,7 +42,7 @@ class Profiler(Observer):
         # (block, the call that led to it from the kernel's file) -> [warps, threads]
         self._visits: dict[tuple[CodeBlock, Site | None], list[int]] = defaultdict(lambda: [0, 0])
         self._counted: tuple[Group | None, int] = None, 0
-        # For the latest group, by the shape of an address: the shape to spread it to, and the flags.
+        # For the latest group, by the shape of an address: its spread shape, and the flags.
         self._spread_for: Group | None = None
         self._spread: dict[tuple[int, ...], tuple[tuple[int, ...], np.ndarray]] = {}
 
@@ -133,7 +134,7 @@ class Profiler(Observer):
         for site, traffic in self._traffic.items():
             if hint := _hint(traffic):
                 self.findings.add(
-                    hint.kind, [site], traffic.requests, lambda found=hint: found, traffic.array
+                    hint.kind, [site], traffic.requests, partial(replace, hint), traffic.array
                 )
 
 
@@ -191,5 +192,8 @@ def _hint(traffic: _Traffic) -> Hint | None:
     fix = "Have neighbouring threads use neighbouring elements, or an odd stride."
     if traffic.padded_shape:
         fix = f"Padding cures it: declare {name} with shape `{traffic.padded_shape}`."
-    message = f"This access to {name} has bank conflicts: {cost:.3g} wavefronts a request, not {ideal:.3g}."
+    message = (
+        f"This access to {name} has bank conflicts: "
+        f"{cost:.3g} wavefronts a request, not {ideal:.3g}."
+    )
     return Hint("bank-conflict", message, fix, traffic.array)

@@ -46,7 +46,7 @@ def _sync_warps(clocks: Any, members: Any, warps_a_block: int, warp_bits: int, n
         warp = (row // warps_a_block << warp_bits) + row % warps_a_block
         done = 0
         for lane in range(32):
-            team = np.int64(members[row, lane])
+            team: Any = np.int64(members[row, lane])
             if team and not done >> lane & 1:
                 seen[:] = 0
                 for other in range(32):
@@ -133,42 +133,44 @@ def _record(tables: Any, lanes: Any, event: Any, clocks: Any, conflicts: Any) ->
     kind, now, cell_bits, span = event
     grid_clock, block_clocks, lane_clocks, first_block, block_bits = clocks
     has_atomics, has_lane_clocks = len(atomics) > 0, len(lane_clocks) > 0
+
+    def unordered(earlier: int, me: int, block_clock: int) -> bool:
+        other, time = earlier >> EVENT_BITS, earlier & EVENT_MASK
+        if time <= grid_clock or other == me:  # an empty slot has time 0
+            return False
+        if (other ^ me) >> block_bits:
+            return True
+        if time <= block_clock:
+            return False
+        if (other ^ me) >> 5 or not has_lane_clocks:
+            return True
+        warp = (me - (first_block << block_bits)) >> 5
+        return bool(time > lane_clocks[warp, me & 31, other & 31])
+
+    def note(earlier: int, found: int, lane: int, me: int, block_clock: int) -> int:
+        if unordered(earlier, me, block_clock) and found < len(conflicts):
+            repeat = (
+                found and conflicts[found - 1, 0] == lane and conflicts[found - 1, 1] == earlier
+            )
+            if not repeat:
+                conflicts[found, 0], conflicts[found, 1] = lane, earlier
+                return found + 1
+        return found
+
     found = 0
     for lane in range(len(threads)):
         me = threads[lane]
         stamp = me << EVENT_BITS | now
         block_clock = block_clocks[(me >> block_bits) - first_block]
-
-        def unordered(earlier: int) -> bool:
-            other, time = earlier >> EVENT_BITS, earlier & EVENT_MASK
-            if time <= grid_clock or other == me:  # an empty slot has time 0
-                return False
-            if (other ^ me) >> block_bits:
-                return True
-            if time <= block_clock:
-                return False
-            if (other ^ me) >> 5 or not has_lane_clocks:
-                return True
-            warp = (me - (first_block << block_bits)) >> 5
-            return bool(time > lane_clocks[warp, me & 31, other & 31])
-
-        def note(earlier: int, found: int) -> int:
-            if unordered(earlier) and found < len(conflicts):
-                repeat = (
-                    found and conflicts[found - 1, 0] == lane and conflicts[found - 1, 1] == earlier
-                )
-                if not repeat:
-                    conflicts[found, 0], conflicts[found, 1] = lane, earlier
-                    return found + 1
-            return found
-
         first_cell = addresses[lane] >> cell_bits
         for cell in range(first_cell, first_cell + span):
-            found = note(writes[cell], found)
+            found = note(writes[cell], found, lane, me, block_clock)
             if kind != _LOAD:
-                found = note(reads[cell, 1], note(reads[cell, 0], found))
+                for slot in range(2):
+                    found = note(reads[cell, slot], found, lane, me, block_clock)
             if kind != _ATOMIC and has_atomics:
-                found = note(atomics[cell, 1], note(atomics[cell, 0], found))
+                for slot in range(2):
+                    found = note(atomics[cell, slot], found, lane, me, block_clock)
             if kind == _STORE:
                 writes[cell] = stamp
                 if reads[cell, 0]:
@@ -181,9 +183,9 @@ def _record(tables: Any, lanes: Any, event: Any, clocks: Any, conflicts: Any) ->
                 if kind == _LOAD
                 else (atomics[cell, 0], atomics[cell, 1])
             )
-            if not unordered(first):
+            if not unordered(first, me, block_clock):
                 first = stamp
-            elif (stamp ^ first) >= (second ^ first) or not unordered(second):
+            elif (stamp ^ first) >= (second ^ first) or not unordered(second, me, block_clock):
                 second = stamp
             if kind == _LOAD:
                 reads[cell, 0], reads[cell, 1] = first, second

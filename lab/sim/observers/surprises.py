@@ -32,6 +32,14 @@ class Surprises(Observer):
             "negative-index", group, None, what, "If that is not meant, guard with `index >= 0`."
         )
 
+    def keyword_dropped(self, group: Group) -> None:
+        self._add(
+            "ignored-keyword",
+            group.where(),
+            f"Numba ignores `{group.site.name}=` in a call to a function that the kernel defines.",
+            "Pass it by position, or make the function a device function.",
+        )
+
     def shuffled_from_absent(self, group: Group) -> None:
         what = "shuffles from a lane that takes no part. A GPU gives any value; here it is zero."
         fix = "Have all 32 lanes call the shuffle, or ignore what comes from the missing ones."
