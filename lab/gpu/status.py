@@ -1,11 +1,22 @@
 """Whether a GPU can be used, and if not, what is missing."""
 
+import json
 import sys
+from contextlib import suppress
 from functools import cache
+from importlib.metadata import PackageNotFoundError, distribution
 
 from lab._numba import HAS_NUMBA_CUDA, cuda
 
-INSTALL = 'in the project\'s folder, run: pip install ".[cu13]" (".[cu12]" for a CUDA 12 driver)'
+
+def _install_advice() -> str:
+    """The package is not on an index, so name the place that it was installed from."""
+    source = "numba-cuda[cu13]<0.31"
+    with suppress(PackageNotFoundError, ValueError, KeyError):
+        origin = json.loads(distribution("kernel-lab").read_text("direct_url.json") or "")
+        if not origin.get("dir_info", {}).get("editable"):
+            source = f"kernel-lab[cu13] @ {'git+' * ('vcs_info' in origin)}{origin['url']}"
+    return f'run: {sys.executable} -m pip install "{source}" (cu12 for a CUDA 12 driver)'
 
 
 @cache
@@ -14,17 +25,30 @@ def missing() -> str | None:
     if sys.platform == "darwin":
         return "CUDA does not run on macOS"
     if not HAS_NUMBA_CUDA:
-        return f"numba-cuda is not installed; {INSTALL}"
+        return f"numba-cuda is not installed, or is switched off; with an NVIDIA GPU, {_install_advice()}"
     try:
         from numba.cuda.cudadrv import driver, nvvm
 
         if not driver.driver.is_available or not driver.driver.get_device_count():
-            return "no NVIDIA driver or GPU was found"
+            return "no NVIDIA driver or GPU was found; `nvidia-smi` must list one"
         if not nvvm.is_available():
-            return f"NVIDIA's compiler libraries are missing; {INSTALL}"
+            return f"NVIDIA's compiler libraries are missing; {_install_advice()}"
         if (cc := tuple(cuda.get_current_device().compute_capability)) < (7, 5):
             return f"the GPU has compute capability {cc}, and the lab needs (7, 5) or later"
+        if problem := _mismatch(driver.driver.get_version()):
+            return problem
     except Exception as error:  # a broken install fails in too many ways to list
         lines = str(error).strip().splitlines() or [type(error).__name__]
-        return f"no NVIDIA driver or GPU works ({lines[0]})"
+        return f"CUDA does not work here ({lines[0]})"
     return None
+
+
+def _mismatch(driver_version: tuple[int, int]) -> str | None:
+    """A driver loads code from compilers of its own major version, and of earlier ones."""
+    from numba.cuda.cudadrv import nvrtc
+
+    libraries, driver = nvrtc._get_nvrtc_version()[0], driver_version[0]
+    if libraries <= driver:
+        return None
+    advice = _install_advice().replace("cu13", f"cu{driver}").partition(" (")[0]
+    return f"the driver is for CUDA {driver} and the libraries for CUDA {libraries}; {advice}"

@@ -74,7 +74,7 @@ def time_on_gpu(work: Callable[[], Any], cache: str = "cold", repeats: int | Non
         for pair in events:
             for event in pair:
                 driver.api().cuEventDestroy(event)
-    low, median, high = map(float, np.percentile(seconds, (25, 50, 75)))
+    low, median, high = (round(float(t), 9) for t in np.percentile(seconds, (25, 50, 75)))
     return Timing(median, low, high, repeats, cache)
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from lab import dtypes as dt
-from lab._numba import cuda
+from lab._numba import HAS_NUMBA_CUDA, cuda
 from lab.dtypes import DType
 
-device_function = cuda.jit(device=True, forceinline=True)
+device_function = cuda.jit(device=True, **({"forceinline": True} if HAS_NUMBA_CUDA else {}))
 
 
 def accumulator(dtype: DType) -> DType:

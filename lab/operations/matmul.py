@@ -62,10 +62,10 @@ def run(call: Call, a: Any, b: Any, kernel: str, precision: str | None, out: Any
     call.choice = Choice(rung, settings, (replace(tiling, depth=depth),))
     padded_k, padded_n = round_up(k, tiling.k_step), round_up(n, tiling.width or 1)
     right = call.regrouped(right, 1, 0) if right.ndim == 1 else right
-    left = _fitted(call, _stacked(call, left, (*batch, m, k)), (m, padded_k), dtype, tiling)
-    right = _fitted(
-        call, _stacked(call, right, (*batch, k, n)), (padded_k, padded_n), dtype, tiling
-    )
+    left, right = _stacked(call, left, (*batch, m, k)), _stacked(call, right, (*batch, k, n))
+    alignment = min(tiling.width * dtype.itemsize, VECTOR_BYTES)
+    left = _fitted(call, left, (m, padded_k), dtype, alignment)
+    right = _fitted(call, right, (padded_k, padded_n), dtype, tiling.b_alignment or alignment)
     stack = result.laid_out((problem.batch, m, n), dense_strides((1, m, n), dtype.itemsize))
     wide = stack if padded_n == n else call.empty((problem.batch, m, padded_n), dtype)
     multiplier = _Multiplier(call, rung, settings, problem)
@@ -101,14 +101,13 @@ def _stacked(call: Call, view: View, shape: tuple[int, ...]) -> View:
     return call.regrouped(view.broadcast(shape), len(shape) - 2, 1, 1)
 
 
-def _fitted(call: Call, stack: View, size: tuple[int, int], dtype: DType, tiling: Tiling) -> View:
+def _fitted(call: Call, stack: View, size: tuple[int, int], dtype: DType, alignment: int) -> View:
     """A stack of matrices in the dtype, size and alignment that the kernel needs."""
-    nbytes = min(tiling.width * dtype.itemsize, VECTOR_BYTES)
-    packed = not tiling.width or (stack.has_aligned_rows(nbytes) and min(stack.strides) >= 0)
+    packed = not alignment or (stack.has_aligned_rows(alignment) and min(stack.strides) >= 0)
     if packed and stack.dtype == dtype and stack.shape[1:] == size:
         return stack
     distinct = stack if stack.strides[0] else stack.part(0, 0, 1)  # copy a repeated matrix once
-    pitch = round_up(size[1], tiling.width or 1)
+    pitch = round_up(size[1], max(alignment // dtype.itemsize, 1))
     copy = call.empty((distinct.shape[0], size[0], pitch), dtype)
     call.backend.launch(*staging.resize(distinct, copy))
     return copy.part(2, 0, size[1]).broadcast((stack.shape[0], *size))

@@ -27,6 +27,7 @@ class Tiling(Launch):
     """Operands are padded with zeros, until k is a multiple of `k_step` and n of `width`."""
 
     k_step: int = 1
+    b_alignment: int = 0  # bytes; if it pays to copy b into rows aligned beyond a vector
     arguments: Callable[..., tuple[Any, ...]] = lambda a, b, c: (a, b, c)
 
 

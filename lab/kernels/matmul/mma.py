@@ -8,11 +8,13 @@ from lab.dtypes import DType
 from lab.hardware import ceil_div
 from lab.intrinsics import load_vector, store_vector, unrolled
 from lab.kernels.matmul import Matmul, Pace, Tiling, tensor_core_depth, tile_and_split, tile_shape
+from lab.kernels.matmul.fragments import make_fragments, make_layout
 from lab.kernels.numbers import device_function
 from lab.kernels.rung import Rung
 
-TILES = {"64x64": Pace(0.5, 4), "128x128": Pace(0.9, 2), "128x256": Pace(1.0)}
+TILES = {"64x64": Pace(0.5, 4), "128x128": Pace(1.0, 2), "128x256": Pace(0.99)}
 STAGES = 3
+ALL_LANES = 0xFFFFFFFF
 LEAST_CC = {dt.FLOAT16: (7, 5), dt.BFLOAT16: (8, 0), dt.FLOAT32: (8, 0), dt.FLOAT64: (9, 0)}
 
 
@@ -20,36 +22,6 @@ LEAST_CC = {dt.FLOAT16: (7, 5), dt.BFLOAT16: (8, 0), dt.FLOAT32: (8, 0), dt.FLOA
 def _two_short_steps(a: Any, b: Any, c: Any) -> Any:
     c = intrinsics.mma_float16_k8((a[0], a[1]), (b[0],), c)
     return intrinsics.mma_float16_k8((a[2], a[3]), (b[1],), c)
-
-
-@cache
-def make_fragments(halves: bool, a_pitch: int, b_pitch: int) -> tuple[Any, Any]:
-    """Device functions that give a lane its part of 16 rows of a, and of 16 columns of b."""
-
-    @device_function
-    def a_halves(tiles: Any, corner: int, lane: int) -> Any:
-        return intrinsics.load_matrices(tiles, corner + (lane & 15) * a_pitch + (lane >> 4) * 8)
-
-    @device_function
-    def b_halves(tiles: Any, corner: int, lane: int) -> Any:
-        row = corner + (lane & 15) * b_pitch + (lane >> 4) * 8
-        return intrinsics.load_matrices_transposed(tiles, row)
-
-    @device_function
-    def a_words(tiles: Any, corner: int, lane: int) -> Any:
-        upper = corner + (lane >> 2) * a_pitch + (lane & 3)
-        lower = upper + 8 * a_pitch
-        first = load_vector(tiles, upper, 1) + load_vector(tiles, lower, 1)
-        return first + load_vector(tiles, upper + 4, 1) + load_vector(tiles, lower + 4, 1)
-
-    @device_function
-    def b_words(tiles: Any, corner: int, lane: int) -> Any:
-        early = corner + (lane & 3) * b_pitch + (lane >> 2)
-        late = early + 4 * b_pitch
-        first = load_vector(tiles, early, 1) + load_vector(tiles, late, 1)
-        return first + load_vector(tiles, early + 8, 1) + load_vector(tiles, late + 8, 1)
-
-    return (a_halves, b_halves) if halves else (a_words, b_words)
 
 
 @cache
@@ -82,80 +54,103 @@ def make_kernel(
     # A block is two warps high. Each warp has `tall` x `wide` results of 16 x 8.
     across = max(2, width // (32 if dtype == dt.FLOAT64 else 64))
     threads, tall, wide = 64 * across, height // 32, width // (8 * across)
-    # Padding the rows keeps a warp's fragments on different banks.
-    a_pitch, b_pitch = depth + (8 if halves else 4), width + (4 if dtype == dt.FLOAT64 else 8)
-    b_offset = height * a_pitch
-    stage_size = b_offset + depth * b_pitch
-    # A stage's copies are spread between the multiplications, in `parts`.
-    a_lanes, b_lanes = depth // vector, width // vector
-    parts = min(depth // k_step, height * a_lanes // threads)
-    a_copies, b_copies = height * a_lanes // (threads * parts), depth * b_lanes // (threads * parts)
-    a_fragment, b_fragment = make_fragments(halves, a_pitch, b_pitch)
+    a_padding, b_padding = (0 if depth == 64 else 8, 0) if halves else (4, 32 // dtype.itemsize)
+    a_at, b_at = make_layout(depth, a_padding), make_layout(width, b_padding)
+    b_offset = height * (depth + a_padding)
+    stage_size = b_offset + depth * (width + b_padding)
+    # Each thread copies `pieces` of 16 bytes for a stage, a few between the multiplications.
+    a_lanes, b_lanes, k_steps = depth // vector, width // vector, depth // k_step
+    a_pieces = height * a_lanes // threads
+    pieces = a_pieces + depth * b_lanes // threads
+    few, b_registers = ceil_div(pieces, k_steps - 1), 2 * wide
+    a_fragment, b_fragment = make_fragments(halves, a_at, b_at)
     copy, commit, wait = make_copies(modern, vector)
 
     @device_function
-    def fetch(a: Any, b: Any, tiles: Any, step: int, stage: int, part: int) -> None:
+    def fetch(a: Any, b: Any, tiles: Any, step: int, stage: int, piece: int) -> None:
         # Past an edge, fetch the last row, columns or step again: nothing will use them.
         t, base = cuda.threadIdx.x & (threads - 1), stage * stage_size
         start = min(step * depth, a.shape[1] - depth)
-        for own in unrolled(a_copies):
-            row = t // a_lanes + (part * a_copies + own) * (threads // a_lanes)
-            k = t % a_lanes * vector
+        if piece < a_pieces:
+            row, k = t // a_lanes + piece * (threads // a_lanes), t % a_lanes * vector
             source = min(cuda.blockIdx.y * height + row, a.shape[0] - 1), start + k
-            copy(tiles, base + row * a_pitch + k, a, source)
-        for own in unrolled(b_copies):
-            k = t // b_lanes + (part * b_copies + own) * (threads // b_lanes)
+            copy(tiles, base + a_at(row, k), a, source)
+        elif piece < pieces:
+            k = t // b_lanes + (piece - a_pieces) * (threads // b_lanes)
             column = t % b_lanes * vector
             source = start + k, min(cuda.blockIdx.x * width + column, b.shape[1] - vector)
-            copy(tiles, base + b_offset + k * b_pitch + column, b, source)
+            copy(tiles, base + b_offset + b_at(k, column), b, source)
+
+    @device_function
+    def read(tiles: Any, stage: int, k: int, top: int, left: int, rows: Any, columns: Any) -> None:
+        base, lane = stage * stage_size, cuda.threadIdx.x & 31
+        for i in unrolled(tall):
+            store_vector(rows, (i, 0), a_fragment(tiles, base, top + 16 * i, k * k_step, lane))
+        for j in unrolled(wide // 2):
+            pair = b_fragment(tiles, base + b_offset, k * k_step, left + 16 * j, lane)
+            store_vector(columns, 4 * j, pair)
+
+    @device_function
+    def write(totals: Any, c: Any, top: int, left: int) -> None:
+        lane = cuda.threadIdx.x & 31
+        odd = lane & 1
+        for i in unrolled(2 * tall):
+            for j in unrolled(wide // 2):
+                # Neighbouring lanes swap pairs, so that each has four in a row to store.
+                first = load_vector(totals, (i >> 1, 2 * j, 2 * (i & 1)), 2)
+                second = load_vector(totals, (i >> 1, 2 * j + 1, 2 * (i & 1)), 2)
+                x, y = first if odd else second
+                got = cuda.shfl_xor_sync(ALL_LANES, x, 1), cuda.shfl_xor_sync(ALL_LANES, y, 1)
+                row, column = top + 8 * i + (lane >> 2), left + 16 * j + 8 * odd + 2 * (lane & 2)
+                values = got + second if odd else first + got
+                if row < c.shape[0] and column < c.shape[1]:
+                    store_vector(c, (row, column), values)
 
     @cuda.jit(launch_bounds=threads)
     def mma(a: Any, b: Any, c: Any) -> None:
-        tiles = cuda.shared.array(0, stored, alignment=16)
+        tiles = cuda.shared.array(0, stored, alignment=128)
         totals = cuda.local.array((tall, wide, 4), number, alignment=16)
-        rows = cuda.local.array((tall, 4), fragment, alignment=16)
+        rows = cuda.local.array((2, tall, 4), fragment, alignment=16)
+        columns = cuda.local.array((2, b_registers), fragment, alignment=16)
         a, b, c = a[cuda.blockIdx.z], b[cuda.blockIdx.z], c[cuda.blockIdx.z]
-        warp, lane = cuda.threadIdx.x >> 5 & (2 * across - 1), cuda.threadIdx.x & 31
+        warp = cuda.threadIdx.x >> 5 & (2 * across - 1)
         top, left = warp // across * 16 * tall, warp % across * 8 * wide
-        steps = a.shape[1] // depth
         for i in unrolled(tall):
             for j in unrolled(wide):
                 store_vector(totals, (i, j, 0), (0, 0, 0, 0))
         for step in unrolled(STAGES - 1):
-            for part in unrolled(parts):
-                fetch(a, b, tiles, step, step, part)
+            for piece in unrolled(pieces):
+                fetch(a, b, tiles, step, step, piece)
             commit()
+        wait(1)  # for all but the youngest batch
+        cuda.syncthreads()  # everyone's copies for the first stage are in
+        read(tiles, 0, 0, top, left, rows[0], columns[0])
         stage, free = 0, STAGES - 1
-        for step in range(steps):
-            wait(1)  # for all but the youngest batch
-            cuda.syncthreads()  # everyone's copies are in, and everyone has left the free stage
-            base = stage * stage_size
-            for k in unrolled(depth // k_step):
-                for i in unrolled(tall):
-                    corner = base + (top + 16 * i) * a_pitch + k * k_step
-                    store_vector(rows, (i, 0), a_fragment(tiles, corner, lane))
-                for j in unrolled(wide // 2):
-                    pair = b_fragment(
-                        tiles, base + b_offset + k * k_step * b_pitch + left + 16 * j, lane
+        for step in range(a.shape[1] // depth):
+            for k in unrolled(k_steps):
+                for piece in unrolled(few):
+                    fetch(a, b, tiles, step + STAGES - 1, free, k * few + piece)
+                if k == k_steps - 1:
+                    commit()
+                    wait(1)
+                    cuda.syncthreads()  # the next stage is in, and everyone has left this one
+                    stage, free = (stage + 1 if stage + 1 < STAGES else 0), stage
+                # Read the next fragments while multiplying these.
+                read(tiles, stage, (k + 1) % k_steps, top, left, rows[~k & 1], columns[~k & 1])
+                for q in unrolled(tall * wide):
+                    j, i = divmod(q, tall)
+                    i = (
+                        tall - 1 - i if j & 1 else i
+                    )  # up and down, so a fragment is used twice running
+                    x, y = (
+                        load_vector(rows, (k & 1, i, 0), 4),
+                        load_vector(columns, (k & 1, 2 * j), 2),
                     )
-                    for i in unrolled(tall):
-                        left_side = load_vector(rows, (i, 0), 4)
-                        for h in unrolled(2):
-                            at, columns = (i, 2 * j + h, 0), (pair[2 * h], pair[2 * h + 1])
-                            store_vector(
-                                totals, at, multiply(left_side, columns, load_vector(totals, at, 4))
-                            )
-                if k < parts:
-                    fetch(a, b, tiles, step + STAGES - 1, free, k)
-            commit()
-            stage, free = (stage + 1 if stage + 1 < STAGES else 0), stage
-        wait(0)
-        for i in unrolled(2 * tall):
-            for j in unrolled(wide):
-                row = cuda.blockIdx.y * height + top + 8 * i + (lane >> 2)
-                column = cuda.blockIdx.x * width + left + 8 * j + 2 * (lane & 3)
-                if row < c.shape[0] and column < c.shape[1]:
-                    store_vector(c, (row, column), load_vector(totals, (i >> 1, j, 2 * (i & 1)), 2))
+                    store_vector(
+                        totals, (i, j, 0), multiply(x, y, load_vector(totals, (i, j, 0), 4))
+                    )
+        write(totals, c, cuda.blockIdx.y * height + top, cuda.blockIdx.x * width + left)
+        wait(0)  # shared memory must outlive the copies
 
     return mma, threads, STAGES * stage_size * dtype.itemsize
 
@@ -169,7 +164,9 @@ def plan(problem: Matmul, tile: str, split: int) -> Tiling:
     kernel, threads, shared_bytes = make_kernel(dtype, height, width, depth, modern)
     grid = ceil_div(problem.n, width), ceil_div(problem.m, height), problem.batch
     rounding = tensor_core_depth(problem.k)
-    return Tiling(kernel, grid, (threads,), shared_bytes, 16 // dtype.itemsize, rounding, depth)
+    return Tiling(
+        kernel, grid, (threads,), shared_bytes, max(16 // dtype.itemsize, 4), rounding, depth
+    )
 
 
 def _objection(problem: Matmul) -> str | None:

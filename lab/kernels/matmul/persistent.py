@@ -130,6 +130,8 @@ def plan(problem: Matmul, tile: str, split: int) -> Tiling:
         shared_bytes=stages * (rows + columns) * DEPTH * 2 + rows // 16 * 2 * OUTBOX * 4,
         width=8,
         depth=tensor_core_depth(problem.k),
+        # Boxes of b that straddle sectors load slowly, which a copy repays if b is read often.
+        b_alignment=32 if problem.m >= 1536 else 0,
         arguments=arguments,
     )
 

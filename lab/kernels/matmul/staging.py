@@ -1,15 +1,17 @@
 """The kernels around a matmul: padding an operand, cropping a result, and adding up a split."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from lab._numba import cuda
-from lab.dtypes import DType, register_type
+from lab.dtypes import INT64, DType, register_type
 from lab.hardware import ceil_div
 from lab.intrinsics import unrolled
 from lab.kernels import elementwise
 from lab.kernels.numbers import device_function, make_rounding
 from lab.kernels.rung import Launch
+from lab.views import View
 
 ROWS, EACH = 8, 8  # a block takes ROWS rows, and each of its threads EACH elements, 32 apart
 
@@ -36,11 +38,26 @@ def make_resize(source: DType, target: DType) -> Any:
     return resize
 
 
-def resize(old: Any, new: Any) -> tuple[Launch, tuple[Any, ...]]:
+def resize(old: View, new: View) -> tuple[Launch, tuple[Any, ...]]:
     """Copy a stack of matrices into one of another size, with zeros where it is larger."""
+    if old.dtype == new.dtype and (words := _as_words(old)) and (new_words := _as_words(new)):
+        old, new = words, new_words
     down, across = ceil_div(new.shape[1], ROWS), ceil_div(new.shape[2], 32 * EACH)
     launch = Launch(make_resize(old.dtype, new.dtype), (new.shape[0] * down * across,), (32, ROWS))
     return launch, (old, new, down, across)
+
+
+def _as_words(stack: View) -> View | None:
+    """The same bytes, eight at a time, if every row is made of such words."""
+    words, rest = divmod(stack.shape[2] * stack.dtype.itemsize, INT64.itemsize)
+    if rest or not stack.has_aligned_rows(INT64.itemsize):
+        return None
+    strides = tuple(
+        step if n > 1 else 0 for n, step in zip(stack.shape[:2], stack.strides, strict=False)
+    )
+    return replace(
+        stack, dtype=INT64, shape=(*stack.shape[:2], words), strides=(*strides, INT64.itemsize)
+    )
 
 
 @cache
@@ -57,6 +74,6 @@ def _make_total(dtype: DType) -> Any:
     return total_of_parts
 
 
-def add_parts(parts: Any, out: Any) -> tuple[Launch, tuple[Any, ...]]:
+def add_parts(parts: View, out: View) -> tuple[Launch, tuple[Any, ...]]:
     """out[i] = parts[0, i] + parts[1, i] + ..."""
     return elementwise.plan(_make_total(parts.dtype), out.shape), ((parts,), out)

@@ -13,7 +13,7 @@ from lab.kernels.rung import Rung
 
 TILES = {
     "64x64": Pace(0.83, 4),
-    "64x128": Pace(0.89, 4),
+    "64x128": Pace(0.84, 4),
     "128x128": Pace(0.93, 2),
     "128x256": Pace(1.0),
 }

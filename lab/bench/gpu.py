@@ -1,0 +1,41 @@
+"""Runs the GPU benchmarks, and saves them as a recording."""
+
+from datetime import date
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import lab
+from lab.bench import sweep, targets
+from lab.gpu import driver
+from lab.recordings import Recording
+
+METHOD = (
+    "CUDA events around each call, queued behind a delay kernel so that launch cost is left out; "
+    "operands on the GPU, random, L2 cold; median and quartiles after a warm-up; cuBLAS with TF32 off"
+)
+
+
+def _versions() -> dict[str, str]:
+    found = {"kernel-lab": lab.__version__, "CUDA driver": str(driver.call("cuDriverGetVersion"))}
+    for name in ("numba", "numba-cuda", "numpy", "torch", "cupy-cuda12x", "cupy-cuda13x"):
+        try:
+            found[name] = version(name)
+        except PackageNotFoundError:
+            continue
+    return found
+
+
+def run(path: Path, every_rung: bool) -> None:
+    print(f"{driver.device().name}. {METHOD}.")
+    entries = targets.measure()
+    Recording(driver.device().name, str(date.today()), _versions(), METHOD, tuple(entries)).save(
+        path
+    )
+    if every_rung:
+        entries = sweep.measure() + entries
+        # Where both measured the same work, keep the one with more repeats.
+        once = {(e.op, e.kernel, e.dtype, e.shape, repr(e.tuning)): e for e in entries}.values()
+        Recording(driver.device().name, str(date.today()), _versions(), METHOD, tuple(once)).save(
+            path
+        )
+    print(f"Saved {path}. Set KERNEL_LAB_TIMINGS to it, and the panels show these timings.")

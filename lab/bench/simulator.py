@@ -1,0 +1,68 @@
+"""The simulator beside Numba's own, and its time and memory as the work grows."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from statistics import geometric_mean, median
+
+from lab.bench import plain_kernels
+from lab.sim import simulate
+
+_REPEATS = 15
+_GROWING = (512, 1104)  # the second is ten times the work
+
+
+def _numba_seconds(name: str) -> float:
+    command = [sys.executable, "-m", plain_kernels.__name__, name]
+    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}
+    return float(
+        subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
+    )
+
+
+def _our_seconds(name: str, observed: bool) -> float:
+    launch = partial(simulate, check=observed, count=observed)
+    times = [
+        plain_kernels.timed(launch, name, plain_kernels.SIZES[name]) for _ in range(_REPEATS + 1)
+    ]
+    return median(times[1:])
+
+
+def _seconds_and_megabytes(n: int) -> tuple[float, float]:
+    import resource
+
+    launch = partial(simulate, progress=lambda fraction: None)
+    plain_kernels.timed(launch, "tiled_matmul", 64)
+    seconds = plain_kernels.timed(launch, "tiled_matmul", n)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return seconds, peak / 1e6 * (1 if sys.platform == "darwin" else 1024)
+
+
+def run() -> None:
+    print(
+        f"{'kernel':<20}{'CUDASIM s':>10}{'plain ms':>10}{'times':>9}{'observed ms':>13}{'times':>9}"
+    )
+    gains = []
+    for name, n in plain_kernels.SIZES.items():
+        peer, plain, observed = (
+            _numba_seconds(name),
+            _our_seconds(name, False),
+            _our_seconds(name, True),
+        )
+        gains.append((peer / plain, peer / observed))
+        row = f"{f'{name} {n}':<20}{peer:>10.2f}{plain * 1e3:>10.2f}{peer / plain:>9,.0f}"
+        print(f"{row}{observed * 1e3:>13.2f}{peer / observed:>9,.0f}", flush=True)
+    plain, observed = map(geometric_mean, zip(*gains, strict=True))
+    print(f"{'geometric mean':<40}{plain:>9,.0f}{observed:>22,.0f}")
+    if sys.platform == "win32":
+        return  # it has no `resource` to read peak memory from
+    for n in _GROWING:
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            seconds, megabytes = fresh.submit(_seconds_and_megabytes, n).result()
+        print(
+            f"tiled_matmul {n}, observed: {seconds:.1f} s, {seconds / n**3 * 1e9:.1f} ns a "
+            f"multiply-add, process peak {megabytes:.0f} MB"
+        )

@@ -1,0 +1,157 @@
+"""The `kernel-lab` command."""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Sequence
+from datetime import datetime
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import lab
+from lab.gpu import driver, status
+from lab.operations import backends
+
+_BENCHMARKS = ("gpu", "sim", "panels")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "kernel-lab", description="With no command, lay out the course if needed and open it."
+    )
+    parser.add_argument("--version", action="version", version=f"kernel-lab {lab.__version__}")
+    parser.set_defaults(action=_open, directory=Path("kernel-lab-course"), rest=[])
+    commands = parser.add_subparsers(metavar="COMMAND")
+
+    opening = commands.add_parser("open", help="open the course in DIR with JupyterLab")
+    opening.add_argument("directory", type=Path, metavar="DIR")
+    opening.add_argument("rest", nargs=argparse.REMAINDER, metavar="...", help="for JupyterLab")
+
+    init = commands.add_parser("init", help="lay out the course in DIR, keeping edited notebooks")
+    init.add_argument("directory", type=Path, metavar="DIR")
+    init.set_defaults(action=_init)
+
+    doctor = commands.add_parser("doctor", help="say which backend is in use, and why")
+    doctor.set_defaults(action=_doctor)
+
+    run = commands.add_parser("run", help="run a Numba CUDA script, on the simulator if need be")
+    run.add_argument("--sim", action="store_true", help="simulate even if there is a GPU")
+    run.add_argument("script", type=Path)
+    run.add_argument("rest", nargs=argparse.REMAINDER, metavar="...", help="for the script")
+    run.set_defaults(action=_run)
+
+    bench = commands.add_parser("bench", help="measure speed beside peers")
+    bench.add_argument("--only", choices=_BENCHMARKS, help="by default, all that can run here")
+    bench.add_argument("--sweep", action="store_true", help="also time every rung, for the panels")
+    bench.add_argument("--save", type=Path, metavar="FILE", help="where GPU timings go")
+    bench.set_defaults(action=_bench)
+    return parser
+
+
+class _MistakeError(Exception):
+    pass
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(argv)
+    try:
+        _requested_backend()
+        if options.action is _run:  # the script's own errors keep their tracebacks
+            return _run(options)
+        try:
+            return options.action(options) or 0
+        except (OSError, lab.GpuError) as error:
+            raise _MistakeError(error) from None
+    except _MistakeError as error:
+        print(f"kernel-lab: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _requested_backend() -> str:
+    try:
+        return backends.requested("auto")
+    except ValueError as error:
+        raise _MistakeError(error) from None
+
+
+def _init(options: argparse.Namespace) -> None:
+    from lab.exercises import course
+
+    written = course.install(options.directory)
+    print(f"{options.directory}: wrote {len(written)} notebooks, and left all others as they were.")
+
+
+def _open(options: argparse.Namespace) -> int:
+    directory = options.directory
+    if directory == _parser().get_default("directory") and any(Path().glob("01_tour.ipynb")):
+        directory = options.directory = Path()
+    _init(options)
+    command = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", "01_tour.ipynb", *options.rest]
+    if os.name == "posix":  # become JupyterLab, so that Ctrl-C reaches it alone
+        sys.stdout.flush()
+        os.chdir(directory)
+        os.execv(sys.executable, command)
+    return subprocess.call(command, cwd=directory)
+
+
+def _doctor(options: argparse.Namespace) -> int:
+    installed = [f"kernel-lab {lab.__version__}", f"Python {platform.python_version()}"]
+    for name in ("numpy", "numba", "numba-cuda"):
+        try:
+            installed.append(f"{name} {version(name)}")
+        except PackageNotFoundError:
+            installed.append(f"no {name}")
+    print(", ".join(installed))
+    wanted, missing = _requested_backend(), status.missing()
+    if wanted == "gpu" and missing:
+        raise _MistakeError(f"KERNEL_LAB_BACKEND asks for the GPU, but {missing}")
+    if wanted == "sim":
+        print(
+            "Backend: sim, because KERNEL_LAB_BACKEND says so. Unset it to use a GPU if one works."
+        )
+    elif missing:
+        print(f"Backend: sim, because {missing}")
+    else:
+        print(
+            f"Backend: gpu, because {driver.device().name} works (compute capability {driver.device().cc})."
+        )
+    return 0
+
+
+def _run(options: argparse.Namespace) -> int:
+    from lab import dropin
+
+    if not options.script.is_file():
+        raise _MistakeError(f"there is no script at {options.script}")
+    try:
+        dropin.run_script(options.script, options.rest, force=options.sim)
+    except (dropin.KernelFault, lab.CompileError, lab.LaunchError, lab.SimulationLimit) as error:
+        raise _MistakeError(error) from None
+    return 0
+
+
+def _bench(options: argparse.Namespace) -> None:
+    chosen = [options.only] if options.only else _BENCHMARKS
+    insists = options.only == "gpu" or options.sweep or options.save
+    if (missing := status.missing()) and "gpu" in chosen:
+        if insists:
+            raise _MistakeError(f"timing kernels needs a GPU, and {missing}")
+        print(f"No GPU benchmarks, because {missing}\n")
+    elif "gpu" in chosen:
+        from lab.bench import gpu
+
+        gpu.run(options.save or Path(f"timings-{datetime.now():%Y%m%d-%H%M%S}.json"), options.sweep)
+    if "sim" in chosen:
+        from lab.bench import simulator
+
+        simulator.run()
+    if "panels" in chosen:
+        from lab.widgets import latency
+
+        print(f"\n{'control change to picture':<28}{'ms':>6}{'new figure ms':>15}{'ratio':>7}")
+        for name, (ours, figure) in latency.measure().items():
+            print(f"{name:<28}{ours * 1e3:>6.0f}{figure * 1e3:>15.0f}{figure / ours:>7.2f}")
