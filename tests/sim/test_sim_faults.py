@@ -285,7 +285,8 @@ def test_each_needed_line_is_missed(body, kind):
         ("x[i] = 0\ncuda.syncthreads()\nout[i] = x[191 - i]", "global-race", (4, 6), "launch"),
         ("cuda.atomic.add(flags, b, 1)\nout[i] = flags[b]", "global-race", (4, 5), "syncthreads"),
         ("s[t] = t\ncuda.syncwarp()\nout[i] = s[t ^ 32]", "shared-race", (4, 6), "syncthreads"),
-        ("s[t] = t\ncuda.threadfence()\nout[i] = s[t ^ 1]", "shared-race", (4, 6), "syncwarp"),
+        ("s[t] = t\ncuda.threadfence()\nout[i] = s[t ^ 1]", "shared-race", (4, 6), "lockstep"),
+        ("if t < 32:\n    s[t] = t\n    out[i] = s[t ^ 1]", "shared-race", (5, 6), "syncwarp"),
         (
             "s[t] = 1\ncuda.syncwarp(65535 << (t & 16))\nout[i] = s[t ^ 16]",
             "shared-race",

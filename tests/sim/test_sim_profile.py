@@ -59,6 +59,7 @@ def test_counting_can_be_off():
             "float32(0)",
         ),
         ("widened-to-float64", "out[i] = x[i] * {}", "0.1", "float64(0.1)"),
+        ("widened-to-float64", "out[i] = {} * x[i] + np.float32(32)", "1.8", "float32(1.8)"),
         ("uncoalesced-access", "out[i] = x[{}]", "32 * i", "i + 1"),
         ("bank-conflict", "s = cuda.shared.array((64, {}), float32)\ns[t, 0] = 1", 32, 33),
         ("negative-index", "out[i] = x[{}]", "i - 1", "-1"),

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from lab.sim import types
 from lab.sim.compiler import ir
 from lab.sim.library.registry import Operation
 
@@ -41,7 +42,8 @@ def fold_constants(blocks: list[ir.Block]) -> None:
                 known[instruction.target] = value
                 instruction.callee = Operation.constant(operation.result, value)
                 chosen = operation.role == "cast" or operation.from_cast
-                if chosen or cast.intersection(instruction.arguments):
+                chosen |= not cast.isdisjoint(instruction.arguments)
+                if chosen and operation.result == types.FLOAT64:
                     cast.add(instruction.target)
                     instruction.callee = replace(instruction.callee, from_cast=True)
                 instruction.arguments = ()

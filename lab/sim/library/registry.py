@@ -38,7 +38,7 @@ class Operation:
     polls: bool = False  # a loop around it may be waiting for another thread
     factors: Callable[..., Any] | None = None  # of a power: the two sides of its last product
     declares: Declaration | None = None
-    from_cast: bool = False  # of a constant: the source chose its type
+    from_cast: bool = False  # of a constant: the source chose float64
 
     @property
     def is_pure(self) -> bool:

@@ -149,5 +149,8 @@ def _advice(access: Access, lane: int, other: int, earlier: tuple[Site, Kind], a
             "they are in different rounds, or else read into a variable, wait, and then write."
         )
     if apart < WARP_SIZE:
-        advice += " A warp does not run in lockstep; within one, `cuda.syncwarp()` is enough."
+        advice += " A warp does not run in lockstep, so even its own lanes must wait."
+        # Later accesses on this line may race across warps, so do not promise too much.
+        if group.wave.block_size <= WARP_SIZE or group.mask is not None:
+            advice += " Where only one warp is involved, use `cuda.syncwarp()` instead."
     return advice
