@@ -87,8 +87,8 @@ def _describe(out: Any, expected: Any, wrong: Any, unwritten: Any) -> str:
     if miswritten.any():
         index, cell = _first(miswritten)
         parts.append(
-            f"{_share(miswritten)} wrong: {cell} is {out[index]!s}, "
-            f"and should be {expected[index]!s}."
+            f"{_share(miswritten)} wrong: {cell} is {_number(out[index])}, "
+            f"and should be {_number(expected[index])}."
         )
     if unwritten.any():
         parts.append(
@@ -96,6 +96,11 @@ def _describe(out: Any, expected: Any, wrong: Any, unwritten: Any) -> str:
             "`out` begins with leftovers, not with zeros."
         )
     return " ".join(parts)
+
+
+def _number(value: Any) -> str:
+    """The shortest digits that name it, in Python's notation: NumPy's varies with its version."""
+    return repr(float(str(value))) if isinstance(value, np.floating) else str(value)
 
 
 def _first(marked: np.ndarray) -> tuple[tuple[int, ...], str]:

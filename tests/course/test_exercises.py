@@ -126,7 +126,15 @@ MISTAKES = [
 
 # Other right answers, which a budget or a check must not turn away.
 ALTERNATIVES = [
-    ("careful_sums", "np.float32(0)", "np.float64(0)", "x[row, i] + lost", "np.float64(x[row, i])"),
+    (
+        "careful_sums",
+        "np.float32(0)",
+        "np.float64(0)",
+        "x[row, i] + lost",
+        "x[row, i]",
+        "term - (new - total)",
+        "0",
+    ),
     (
         "transpose",
         "(32, 33)",

@@ -29,7 +29,7 @@ MAXIMUM = Exercise(
     [50, 1, 333],
     hints=[
         "With a NaN on either side, `>` is false. Which branch runs then?",
-        "A NaN in `b` already gets through. A NaN in `a` does not.",
+        "The `else` branch passes on a NaN in `b` by itself. Which NaN needs a test?",
         "Take `a[i]` if it is larger, or if `math.isnan(a[i])`.",
     ],
 )

@@ -32,7 +32,7 @@ def _times_table(rng: Rng, rows: int, columns: int) -> Case:
 
 TIMES_TABLE = Exercise(
     "times_table",
-    "Set `out[row, column] = a[row] * b[column]`. The grid's x runs along the columns.",
+    "Set `out[row, column] = a[row] * b[column]`. The grid's x picks the column.",
     _times_table,
     [(8, 8), (11, 29), (30, 5), (1, 1)],
     hints=[
