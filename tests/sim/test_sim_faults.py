@@ -327,6 +327,19 @@ def test_syncwarp_is_not_advised_if_any_pair_is_in_different_warps():
     assert "syncwarp" not in fault.fix
 
 
+@pytest.mark.parametrize("later_loads", [0, 2000])
+def test_a_load_is_remembered_however_many_follow_it(later_loads):
+    body = f"""
+        s[t] = t
+        cuda.syncthreads()
+        out[i] = s[63 - t]
+        for _ in range({later_loads}):
+            out[i] += s[t]
+        s[t] = 0
+    """
+    assert [fault.lines for fault in launch(body)[0].faults] == [(6, 9)]
+
+
 def test_a_block_fence_does_not_publish_to_other_blocks():
     body = CORRECT["global lock"][0].replace("threadfence", "threadfence_block")
     assert kinds(launch(body)[0].faults) == ["global-race"]

@@ -112,9 +112,10 @@ def test_each_thread_computes_what_python_does(body):
     random = np.random.default_rng(0)
     rows, grids = random.integers(0, 9, (48, 8)), random.integers(0, 9, (48, 3, 4))
     expected = [f(n, rows[n].copy(), grids[n].copy()) for n in range(48)]
-    out = np.zeros(48)
-    assert lab.simulate(kernel, 2, 24, rows, grids, out).faults == []
-    assert out.tolist() == expected
+    for watched in (True, False):  # unwatched accesses take a faster path
+        arrays = rows.copy(), grids.copy(), np.zeros(48)
+        assert lab.simulate(kernel, 2, 24, *arrays, check=watched, count=watched).faults == []
+        assert arrays[2].tolist() == expected
 
 
 def run(body, *args, threads=32, **options):
