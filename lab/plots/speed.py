@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from lab.experiments import Ladder, OccupancySweep
 from lab.experiments.results import describe
+from lab.hardware import ceil_div
 from lab.plots import style
-from lab.recordings import Entry
 
 
 def ladder_chart(ladder: Ladder) -> Figure:
@@ -19,20 +19,22 @@ def ladder_chart(ladder: Ladder) -> Figure:
     return figure
 
 
-def _bars(ladder: Ladder, entries: list[Entry], row_height: float) -> Figure:
-    figure = style.new_figure(1.0 + row_height * len(entries))
+def _rate_text(rate: float) -> str:
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
+
+
+def _rungs(ladder: Ladder) -> Figure:
+    entries = list(ladder.fastest().values())
+    figure = style.new_figure(1.0 + 0.27 * len(entries))
     axes, rates = figure.subplots(), [ladder.rate(entry) for entry in entries]
     peer = max(ladder.peers.values(), key=ladder.rate, default=None)
-    names = list(dict.fromkeys(entry.kernel for entry in entries))
-    shades = (style.BLUE, style.SKY if ladder.view == "tiles" else style.BLUE)
-    colours = [style.ORANGE if e.is_peer else shades[names.index(e.kernel) % 2] for e in entries]
+    colours = [style.ORANGE if entry.is_peer else style.BLUE for entry in entries]
     bars = axes.barh(range(len(entries)), rates, color=colours)
-    labels = []
-    for entry, rate in zip(entries, rates, strict=True):
-        figure_text = f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
-        has_share = peer is not None and not entry.is_peer
-        share = f"  ({rate / ladder.rate(peer):.2f} of {peer.kernel})" if peer and has_share else ""
-        labels.append(figure_text + share)
+    labels = [_rate_text(rate) for rate in rates]
+    for number, entry in enumerate(entries):
+        if peer and not entry.is_peer:
+            share = rates[number] / ladder.rate(peer)
+            labels[number] += f"  ({share:{'.2f' if share >= 0.01 else '.1g'}} of {peer.kernel})"
     axes.bar_label(bars, labels, padding=4, fontsize=9)
     axes.set_yticks(range(len(entries)), [describe(e.kernel, e.tuning) for e in entries], size=9)
     axes.set(xlim=(0, 1.35 * max(rates)), ylim=(len(entries) - 0.4, -0.6))
@@ -41,13 +43,27 @@ def _bars(ladder: Ladder, entries: list[Entry], row_height: float) -> Figure:
     return figure
 
 
-def _rungs(ladder: Ladder) -> Figure:
-    return _bars(ladder, list(ladder.fastest().values()), 0.27)
-
-
 def _tiles(ladder: Ladder) -> Figure:
-    order = list(ladder.fastest())
-    return _bars(ladder, sorted(ladder.entries(), key=lambda e: order.index(e.kernel)), 0.2)
+    """A chart for each rung: its best rate for each value of its first parameter."""
+    tuned = {name: entry for name, entry in ladder.rungs.items() if entry.tuning}
+    rows = max(ceil_div(len(tuned), 4), 1)
+    figure = style.new_figure(0.6 + 1.7 * rows)
+    for number, (name, best) in enumerate(tuned.items()):
+        knob, axes = next(iter(best.tuning)), figure.add_subplot(rows, 4, number + 1)
+        rates: dict[str, float] = {}
+        for entry in (entry for entry in ladder.entries() if entry.kernel == name):
+            value = str(entry.tuning[knob])
+            rates[value] = max(rates.get(value, 0), ladder.rate(entry))
+        values = sorted(rates, key=lambda value: (len(value), value))
+        lengths = [rates[value] for value in values]
+        bars = axes.barh(range(len(values)), lengths, color=style.BLUE)
+        axes.bar_label(bars, list(map(_rate_text, lengths)), padding=2, fontsize=8)
+        axes.set_yticks(range(len(values)), values, size=8)
+        axes.set(xlim=(0, 1.4 * max(lengths)), xticks=[], ylim=(len(values) - 0.4, -0.6))
+        axes.set_title(f"{name}, by {knob}", fontsize=10)
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.supxlabel(f"{ladder.unit}; each rung has its own scale", fontsize=10)
+    return figure
 
 
 def _sizes(ladder: Ladder) -> Figure:

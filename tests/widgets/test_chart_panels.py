@@ -16,7 +16,7 @@ from lab import experiments, widgets
 
 
 def bars(panel):
-    (axes,) = panel.figure().axes
+    axes = panel.figure().axes[-1]
     names = [label.get_text() for label in axes.get_yticklabels()]
     return dict(zip(names, [round(bar.get_width(), 6) for bar in axes.patches], strict=True))
 
@@ -42,7 +42,7 @@ def test_the_ladder_has_each_rung_at_its_best_beside_its_peer():
 
 def test_sweeps():
     panel = widgets.ladder(view="tiles")
-    assert (bars(panel)["tiled (tile=16)"], bars(panel)["tiled (tile=32)"]) == (8, 10)
+    assert list(bars(panel).items()) == [("16", 8), ("32", 10)]
     panel.set(view="sizes")
     curves = {line.get_label(): line.get_xydata() for line in panel.figure().axes[0].lines}
     assert np.allclose(curves["tiled"], [[32, 10], [64, 10], [4096, 10]])
