@@ -29,7 +29,9 @@ def refresh(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
     manager = AsyncKernelManager()
     manager.kernel_spec_manager.kernel_dirs = []  # this Python, whatever kernels are registered
-    client = NotebookClient(notebook, manager, record_timing=False, store_widget_state=False, coalesce_streams=True)
+    client = NotebookClient(
+        notebook, manager, record_timing=False, store_widget_state=False, coalesce_streams=True
+    )
     client.execute(cwd=path.parent, cleanup_kc=True)
     # Without saved widget state, a reader such as GitHub shows each panel's still picture.
     notebook.metadata = nbformat.from_dict(METADATA)
