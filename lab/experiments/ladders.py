@@ -90,7 +90,8 @@ def _shape(op: str, size: int) -> tuple[int, ...]:
 
 
 def recorded_sizes(recording: Recording, op: str, dtype: str) -> list[int]:
-    entries = recording.select(op=op, dtype=dtype)
+    """Those at which a rung was timed. A size with only `auto` and peers makes no ladder."""
+    entries = [e for e in recording.select(op=op, dtype=dtype) if e.kernel in LADDERS[op].rungs]
     return sorted({e.shape[-1] for e in entries if e.shape and e.shape == _shape(op, e.shape[-1])})
 
 

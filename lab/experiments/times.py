@@ -11,6 +11,7 @@ from lab.gpu import driver, launcher
 from lab.gpu.timing import time_on_gpu
 from lab.kernels.rung import Launch
 from lab.operations.backends import Gpu
+from lab.views import Memory
 
 HOST = "This computer's clock (not GPU speed)"
 # Panels share the GPU's default stream, so one would end up timing another's kernels.
@@ -23,12 +24,18 @@ class TimedGpu(Gpu):
     def __init__(self) -> None:
         super().__init__()
         self._compiled: set[Any] = set()
+        self._is_timing = False
+
+    def allocate(self, nbytes: int, poison: bool = False) -> Memory:
+        """The run that is checked must not find the last run's result in reused memory."""
+        return super().allocate(nbytes, poison or not self._is_timing)
 
     def launch(self, launch: Launch, arguments: tuple[Any, ...]) -> None:
         self._compiled.add(launcher.compiled_for(launch.kernel, arguments))
         super().launch(launch, arguments)
 
     def times(self, label: str, work: Callable[[], Any], copying: float) -> list[Time]:
+        self._is_timing = True
         timing = time_on_gpu(work)
         group = f"Live on {driver.device().name}, median of {timing.repeats}, {timing.cache} L2"
         return [

@@ -55,6 +55,7 @@ class LadderPanel(Panel):
         parts = [
             self.chart(data),
             markup.note(_ROOFLINE_NOTE) if data.view == "roofline" else "",
+            markup.note("Slow rungs and settings are recorded only at the smaller sizes."),
             markup.folded("ideas", "The rungs", "".join(map(markup.note, ideas))),
             markup.folded("method", "How it was measured", "".join(map(markup.note, method))),
         ]

@@ -24,6 +24,7 @@ def made_up_recording():
         for kernel, tuning, rate in teraflops
     ]
     entries.append(entry("matmul", "naive", (1, 32, 32, 32), {"tile": 16}, 1e-6, "float64"))
+    entries.append(entry("matmul", "auto", (1, 8192, 8192, 8192), {}, 1.0))  # no ladder there
     for n in (1024, 4096):
         entries.append(entry("sum", "tree", (n,), {"block": 256}, 4 * n / 1000e9))
         entries.append(entry("sum", "CuPy", (n,), {}, 4 * n / 4000e9))

@@ -149,3 +149,11 @@ def test_the_manual_runs(tmp_path):
     script = tmp_path / "examples.py"
     script.write_text("\n".join(re.findall(r"```python\n(.*?)```", manual, re.S)))
     assert runpy.run_path(str(script))["panel"].data.ok
+
+
+def test_the_shipped_recording_fills_the_default_panels(monkeypatch):
+    monkeypatch.delenv("KERNEL_LAB_TIMINGS")
+    for experiment in (experiments.matmul, experiments.comparison, experiments.reduction):
+        times = [time for time in experiment().times if "this size" in time.group]
+        assert {time.is_peer for time in times} == {False, True}
+    assert {"naive", "wgmma"} <= set(widgets.ladder(dtype="float16").data.rungs)
