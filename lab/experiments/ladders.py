@@ -132,12 +132,13 @@ def _intensity(dtype: str, kernel: str, **tuning: Any) -> float:
 
     The difference between two short k leaves out what a pipeline fetches past the end.
     """
-    side = max(map(int, str(tuning.get("tile", 16)).split("x")))
+    sides = [int(side) for side in str(tuning.get("tile", 16)).split("x")]
+    m, n = sides[0], sides[-1]
     if "split" in tuning:
         tuning["split"] = 1  # splitting k shares the same loads between more blocks
 
     def load(k: int) -> tuple[int, Any]:
-        task = tasks.matmul_task(side, k, side, 1, dtype, "ones")
+        task = tasks.matmul_task(m, k, n, 1, dtype, "ones")
         simulator = Simulator(count=True, progress=lambda _: None)
         call = Call(simulator, tuning)
         task.launch(call, *task.operands(), kernel=kernel, out=None)
@@ -145,7 +146,7 @@ def _intensity(dtype: str, kernel: str, **tuning: Any) -> float:
 
     short, choice = load(8)  # k is padded to a whole step of the rung
     step = max(8, choice.launches[0].k_step)
-    return 2 * side * side * step / (load(2 * step)[0] - short)
+    return 2 * m * n * step / (load(2 * step)[0] - short)
 
 
 @dataclass(frozen=True)

@@ -131,17 +131,19 @@ def test_experiments_need_neither_jupyter_nor_matplotlib():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-@pytest.mark.parametrize("kernel", ["warp", "mma", "wgmma"])
-def test_a_pipelined_rung_has_the_intensity_of_its_tile(recording, kernel):
+@pytest.mark.parametrize(
+    ("kernel", "m", "n"), [("warp", 64, 128), ("mma", 64, 64), ("wgmma", 128, 192)]
+)
+def test_a_pipelined_rung_has_the_intensity_of_its_tile(recording, kernel, m, n):
     entry = replace(
         recording.entries[0],
         kernel=kernel,
         dtype="float16",
-        tuning={"tile": "64x64", "split": 2},
+        tuning={"tile": f"{m}x{n}", "split": 2},
         is_peer=False,
     )
     ladder = widgets.roofline(dtype="float16", recording=replace(recording, entries=(entry,))).data
-    assert ladder.intensity == {kernel: 2 * 64 * 64 / (2 * (64 + 64))}
+    assert ladder.intensity == {kernel: 2 * m * n / (2 * (m + n))}
 
 
 def test_the_manual_runs(tmp_path):
