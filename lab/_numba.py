@@ -1,6 +1,7 @@
 """Imports `numba.cuda` for the whole package, whichever distribution provides it."""
 
 import sys
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,25 @@ import numpy as np
 if "row_stack" not in vars(np):
     vars(np)["row_stack"] = np.vstack
 
-from numba import cuda
+# Why numba-cuda could not be imported, if it is installed and could not.
+IMPORT_FAILURE: str | None = None
+try:
+    cuda: Any = import_module("numba.cuda")
+except Exception as error:  # a broken install fails in too many ways to list
+    if (_redirector := sys.modules.get("_numba_cuda_redirector")) is None:
+        raise
+    # Stop it standing in for Numba's own `numba.cuda`, and forget what it had loaded.
+    IMPORT_FAILURE = f"{type(error).__name__}: {error}".splitlines()[0]
+    sys.meta_path.remove(_redirector.finder)
+    for _name in [name for name in sys.modules if name.startswith("numba.cuda")]:
+        del sys.modules[_name]
+    cuda = import_module("numba.cuda")
 
 # Plain Numba's `numba.cuda` can decorate kernels, which is all that the simulator needs.
 # So can the stand-in that NUMBA_ENABLE_CUDASIM puts in its place.
 HAS_NUMBA_CUDA = cuda.implementation == "NVIDIA" and hasattr(cuda, "threadIdx")
 
-__all__ = ["HAS_NUMBA_CUDA", "cuda", "jitable", "registration"]
+__all__ = ["HAS_NUMBA_CUDA", "IMPORT_FAILURE", "cuda", "jitable", "registration"]
 
 
 def jitable(function: Any) -> Any:

@@ -117,7 +117,8 @@ def _doctor(options: argparse.Namespace) -> int:
         print(f"Backend: sim, because {missing}")
     else:
         print(
-            f"Backend: gpu, because {driver.device().name} works (compute capability {driver.device().cc})."
+            f"Backend: gpu, because {driver.device().name} works "
+            f"(compute capability {driver.device().cc})."
         )
     return 0
 

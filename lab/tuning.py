@@ -26,7 +26,7 @@ from lab.operations.reduction import reduce
 
 FORMAT_VERSION = 1
 Settings = dict[str, Any]
-# Runs a candidate once and checks it, then returns work to time. Raises if it cannot run or is wrong.
+# Runs a candidate once and checks it, then returns the work to time. Raises if either fails.
 Trial = Callable[[Settings], Callable[[], Any]]
 
 
@@ -174,7 +174,7 @@ def _try(trial: Trial, settings: Settings) -> Candidate:
 
 
 def _read(path: Path, grid: list[Settings]) -> Tuning | None:
-    """None if the file is absent, damaged or about other candidates; the search then rebuilds it."""
+    """None if the file is absent, damaged or about other candidates; it is then rebuilt."""
     try:
         content = json.loads(storage.read_cached(path) or b"")
         rows = content["candidates"]

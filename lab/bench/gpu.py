@@ -11,7 +11,8 @@ from lab.recordings import Recording
 
 METHOD = (
     "CUDA events around each call, queued behind a delay kernel so that launch cost is left out; "
-    "operands on the GPU, random, L2 cold; median and quartiles after a warm-up; cuBLAS with TF32 off"
+    "operands on the GPU, random, L2 cold; median and quartiles after a warm-up; "
+    "cuBLAS with TF32 off"
 )
 
 

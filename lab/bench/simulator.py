@@ -43,7 +43,8 @@ def _seconds_and_megabytes(n: int) -> tuple[float, float]:
 
 def run() -> None:
     print(
-        f"{'kernel':<20}{'CUDASIM s':>10}{'plain ms':>10}{'times':>9}{'observed ms':>13}{'times':>9}"
+        f"{'kernel':<20}{'CUDASIM s':>10}{'plain ms':>10}{'times':>9}"
+        f"{'observed ms':>13}{'times':>9}"
     )
     gains = []
     for name, n in plain_kernels.SIZES.items():

@@ -1,6 +1,7 @@
 """Every rung by dtype, size and tile or block, for the panels of people who have no GPU."""
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import Any, NamedTuple
@@ -9,12 +10,13 @@ from tqdm import tqdm
 
 from lab.bench.workloads import Workload
 from lab.kernels import comparison, matmul, reduction
+from lab.kernels.rung import Ladder
 from lab.recordings import Entry
 
 _DTYPES = ("float16", "bfloat16", "float32", "float64", "int32")
 _CUBES = [(1, n, n, n) for n in (32, 64, 128, 256, 512, 1024, 2048, 4096)]
 _LENGTHS = [(1 << power,) for power in range(10, 29, 2)]
-_FAMILIES = {
+_FAMILIES: dict[str, tuple[Ladder, Sequence[str], Sequence[tuple[int, ...]]]] = {
     "matmul": (matmul.LADDER, (*_DTYPES, "flex32"), _CUBES),
     "lt": (comparison.LADDER, _DTYPES, _LENGTHS),
     "sum": (reduction.LADDER, _DTYPES, _LENGTHS),

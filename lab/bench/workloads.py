@@ -93,7 +93,7 @@ class Workload:
             )
 
     def _is_right(self, kernel: str, tuning: dict[str, Any]) -> bool:
-        """Of a matmul, some rows against float64; all of it must have replaced the NaN it began as."""
+        """A matmul is held to float64 on some rows, and must replace every NaN in its output."""
         shaped, choice = self.run(kernel, tuning)
         poison = np.full(prod(shaped.shape) * shaped.dtype.itemsize, 0xFF, np.uint8)
         out = to_gpu(poison.view(shaped.dtype).reshape(shaped.shape))

@@ -6,7 +6,9 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, distribution
 
-from lab._numba import HAS_NUMBA_CUDA, cuda
+from lab._numba import HAS_NUMBA_CUDA, IMPORT_FAILURE, cuda
+
+_NO_GPU = "no NVIDIA driver or GPU was found; `nvidia-smi` must list one"
 
 
 def _install_advice() -> str:
@@ -24,23 +26,30 @@ def missing() -> str | None:
     """None if a GPU works."""
     if sys.platform == "darwin":
         return "CUDA does not run on macOS"
+    if IMPORT_FAILURE:
+        return f"numba-cuda does not import ({IMPORT_FAILURE}); {_install_advice()}"
     if not HAS_NUMBA_CUDA:
-        return f"numba-cuda is not installed, or is switched off; with an NVIDIA GPU, {_install_advice()}"
+        return f"numba-cuda is missing or switched off; with an NVIDIA GPU, {_install_advice()}"
     try:
         from numba.cuda.cudadrv import driver, nvvm
 
         if not driver.driver.is_available or not driver.driver.get_device_count():
-            return "no NVIDIA driver or GPU was found; `nvidia-smi` must list one"
+            return _NO_GPU
         if not nvvm.is_available():
             return f"NVIDIA's compiler libraries are missing; {_install_advice()}"
         if (cc := tuple(cuda.get_current_device().compute_capability)) < (7, 5):
             return f"the GPU has compute capability {cc}, and the lab needs (7, 5) or later"
-        if problem := _mismatch(driver.driver.get_version()):
-            return problem
+        return _mismatch(driver.driver.get_version())
     except Exception as error:  # a broken install fails in too many ways to list
         lines = str(error).strip().splitlines() or [type(error).__name__]
         return f"CUDA does not work here ({lines[0]})"
-    return None
+
+
+@cache
+def announce_fallback() -> None:
+    """Having no GPU is normal. A CUDA install that does not work deserves one line."""
+    if (IMPORT_FAILURE or HAS_NUMBA_CUDA) and missing() not in (None, _NO_GPU):
+        print(f"Kernel Lab uses the simulator, because {missing()}", file=sys.stderr)
 
 
 def _mismatch(driver_version: tuple[int, int]) -> str | None:

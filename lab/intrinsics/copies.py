@@ -23,5 +23,5 @@ def copy_commit(machine: Machine) -> None:
 
 @instruction("cp.async.wait_group $0;", Operand.CONSTANT, cc=(8, 0))
 def copy_wait(machine: Machine, pending: int) -> None:
-    """`copy_wait(n)`: wait for all but this thread's last n batches. Others still need a barrier."""
+    """`copy_wait(n)`: wait for all but this thread's last n batches. Others need a barrier too."""
     machine.wait(_QUEUE, pending)

@@ -4,6 +4,7 @@ A warp computes d = a @ b + c for a 16 x k matrix a and a k x 8 matrix b. Each l
 elements of each, at places given by its group (lane // 4) and its member number (lane % 4).
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -75,7 +76,7 @@ def _mma(name: str, text: str, dtype: DType, k: int, cc: Capability) -> Callable
     ptx = f"mma.sync.aligned.m16n8k{k}.row.col.{text} {', '.join(f'{{{part}}}' for part in lists)};"
     if dtype == dt.FLOAT32:  # its operands are declared as plain bits
         moves = "".join(f"mov.b32 t{n}, ${n}; " for n in range(4, 10))
-        ptx = f"{{.reg .b32 t<10>; {moves}{ptx.replace('$4,$5,$6,$7', 't4,t5,t6,t7').replace('$8,$9', 't8,t9')}}}"
+        ptx = "{.reg .b32 t<10>; " + moves + re.sub(r"\$([4-9])\b", r"t\1", ptx) + "}"
     meaning.__name__ = meaning.__qualname__ = name
     meaning.__doc__ = (
         f"`d = {name}(a, b, c)`: 16 x {k} by {k} x 8. The tuples hold {a_operand.length}, "

@@ -22,7 +22,7 @@ _QUEUE = "wgmma_wait"
 
 
 def _descriptor(name: str, operand: int, leading_bytes: int) -> str:
-    """An address with its layout: the 128-byte swizzle, and the strides between groups and boxes."""
+    """An address with its layout: the swizzle, and the strides between groups and boxes."""
     layout = 1 << 62 | SWIZZLE_BYTES >> 4 << 32 | leading_bytes >> 4 << 16
     return f"bfe.u32 t, ${operand}, 4, 14; cvt.u64.u32 {name}, t; or.b64 {name}, {name}, {layout};"
 

@@ -132,6 +132,8 @@ def choose(backend: str | Backend, **simulator_options: Any) -> Backend:
         backend = "sim"
     name = requested(backend)
     if name == "sim" or (name == "auto" and status.missing()):
+        if name == "auto":
+            status.announce_fallback()
         return Simulator(**simulator_options)
     if "cc" in simulator_options:
         raise ValueError('a GPU has its own compute capability; cc= needs backend="sim"')

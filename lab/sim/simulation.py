@@ -12,7 +12,7 @@ from lab.hardware import Capability
 from lab.sim import arguments, observers
 from lab.sim.budget import DEFAULT_LIMIT, Budget
 from lab.sim.compiler.program import compile_kernel, parameter_names, python_function
-from lab.sim.errors import LaunchError
+from lab.sim.errors import LaunchError, SimulationLimit
 from lab.sim.executor import Executor
 from lab.sim.findings import Fault, Hint
 from lab.sim.launch import Launch, dimensions
@@ -112,6 +112,11 @@ def _run(launch: Launch, values: list[Any]) -> None:
             for observer in launch.observers:
                 observer.start_wave(wave)
             Executor(wave).run(launch.program.kernel, values)
+    except SimulationLimit as error:
+        # A hang is often the result of a fault, which has no report to go into now.
+        for fault in launch.findings.of_type(Fault):
+            error.add_note(f"Found before that: {fault}")
+        raise
     finally:
         launch.budget.close()
 

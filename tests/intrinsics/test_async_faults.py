@@ -188,3 +188,15 @@ def test_persistent_blocks_take_several_tiles(tile, backend):
     )
     result = lab.matmul(a, b, kernel="persistent", tile=tile, backend=backend)
     np.testing.assert_array_equal(result, a @ b)
+
+
+def test_reaching_the_limit_keeps_the_faults_found_before():
+    @cuda.jit
+    def kernel(x):
+        ready = cuda.shared.array(1, uint64)
+        ptx.barrier_init(ready, 0, 1)
+        x[5] = 1
+        ptx.barrier_wait(ready, 0, 0)
+
+    with pytest.raises(lab.SimulationLimit, match="Found before that: out-of-bounds"):
+        lab.simulate(kernel, 1, 1, np.zeros(2), limit=1e6)

@@ -6,6 +6,7 @@ import pytest
 
 import lab
 from lab import cli
+from lab._numba import HAS_NUMBA_CUDA
 from lab.bench import plain_kernels
 from lab.gpu import status
 
@@ -92,7 +93,8 @@ def test_run_simulates_a_script_and_reports_its_fault(tmp_path):
 
 @pytest.mark.parametrize("environment", [{}, {"NUMBA_ENABLE_CUDASIM": "1"}])
 def test_importing_lab_loads_neither_jupyter_nor_matplotlib(environment):
-    code = "import lab, sys; print([m for m in ('IPython', 'ipywidgets', 'matplotlib') if m in sys.modules])"
+    heavy = {"IPython", "ipywidgets", "matplotlib"}
+    code = f"import lab, sys; print([name for name in {heavy} if name in sys.modules])"
     assert command("-c", code, **environment).stdout == "[]\n"
 
 
@@ -102,3 +104,18 @@ def test_the_benchmark_checks_the_results_that_it_times(name):
     assert plain_kernels.timed(lab.simulate, name, size) > 0
     with pytest.raises(RuntimeError, match="wrong result"):
         plain_kernels.timed(lambda *launch: None, name, size)
+
+
+@pytest.mark.skipif(not HAS_NUMBA_CUDA, reason="needs numba-cuda, to break it")
+def test_a_broken_cuda_install_leads_to_the_simulator_with_one_line():
+    code = """
+import sys
+sys.modules["cuda.core"] = None
+import lab
+print(lab.reduce([1, 2], "sum"), lab.reduce([3, 4], "sum"))
+"""
+    done = command("-c", code, KERNEL_LAB_BACKEND="auto")
+    assert done.stdout == "3 7\n"
+    (line,) = done.stderr.splitlines()
+    assert "uses the simulator, because numba-cuda does not import" in line
+    assert "pip install" in line

@@ -171,7 +171,8 @@ def plan(problem: Matmul, tile: str, split: int) -> Tiling:
 
 def _objection(problem: Matmul) -> str | None:
     if problem.cc < (least := LEAST_CC[problem.dtype]):
-        return f"needs {hardware.sm_name(least)} or later for {problem.dtype}, and this is {hardware.sm_name(problem.cc)}"
+        needed, actual = hardware.sm_name(least), hardware.sm_name(problem.cc)
+        return f"needs {needed} or later for {problem.dtype}, and this is {actual}"
     if problem.dtype == dt.FLOAT32 and not problem.flex32:
         return 'keeps only 10 mantissa bits of float32, so it needs precision="flex32"'
     return None

@@ -62,7 +62,7 @@ def make_kernel(dtype: DType, rows: int, columns: int, stages: int, partial: boo
     count, consumers = columns // 2, 2 * rows
 
     @device_function
-    def corner_of(tile: int, down: int, across: int) -> Any:
+    def corner_of(tile: Any, down: Any, across: Any) -> Any:
         batch = np.uint32(tile // np.uint32(down * across))
         within = np.uint32(tile - batch * down * across)
         band = np.uint32(within // np.uint32(BAND * across))

@@ -41,7 +41,7 @@ class Machine:
         self.wave, self.state = group.wave, InFlight.of(group.wave)
 
     def _stretch(self, place: Place, addresses: np.ndarray, nbytes: int) -> Place:
-        """`nbytes` at each of these addresses, checked against the whole array and for alignment."""
+        """`nbytes` at each of these addresses, checked for bounds and alignment."""
         group, origin, size = self.group, place.ref.origin, place.ref.dtype.itemsize
         address, overrun = group.scatter(addresses), place.overrun
         alignment = min(nbytes, tma.SWIZZLE_BYTES)
@@ -86,7 +86,7 @@ class Machine:
         nbytes = data.shape[1]
         place = self._stretch(place, place.addresses, nbytes)
         accesses = self._in_pieces("store", place, nbytes)
-        inside = self.group.gather(accesses[0].group.active) if accesses else []
+        inside = self.group.gather(accesses[0].group.active if accesses else np.False_)
         pieces = np.ascontiguousarray(data[inside]).view(_bytes(16))
         self._announce(accesses, when if isinstance(when, str) else "barrier_wait")
 

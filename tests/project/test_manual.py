@@ -1,0 +1,78 @@
+"""The examples in the README and the manual run. Panels and teaching have tests of their own."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import lab
+from lab import recordings
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", text_of(page), re.DOTALL)
+
+
+def run(examples, folder):
+    (script := folder / "example.py").write_text("\n".join(examples), encoding="utf-8")
+    return runpy.run_path(str(script))
+
+
+def test_the_readme_shows_what_its_example_prints(tmp_path, capsys):
+    run(blocks("README.md", "python"), tmp_path)
+    (shown,) = blocks("README.md", "text")
+    assert capsys.readouterr().out.split() == shown.split()
+
+
+@pytest.mark.parametrize(
+    ("page", "count", "defines"),
+    [
+        ("api", 1, "double"),
+        ("intrinsics", 1, "reverse"),
+        ("kernels", 3, "simulator"),
+        ("simulator", 1, "report"),
+    ],
+)
+def test_examples_that_need_no_gpu(page, count, defines, tmp_path):
+    assert defines in run(blocks(f"docs/{page}.md", "python")[:count], tmp_path)
+
+
+@pytest.mark.gpu
+def test_examples_that_need_a_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNEL_LAB_CACHE", str(tmp_path))
+    assert run(blocks("docs/api.md", "python"), tmp_path)["mine"].best["block"] in (64, 256)
+
+
+def test_every_public_name_is_documented():
+    assert [name for name in lab.__all__ if f"`{name}`" not in text_of("docs/api.md")] == []
+    assert [
+        name for name in lab.intrinsics.__all__ if name not in text_of("docs/intrinsics.md")
+    ] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", text_of(page))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_benchmark_table_is_the_shipped_recordings():
+    row = r"^\| ([\w ]+)(?:, `(\w+)` rung)? \| (\w+) \| ([\d x]+) \| [\d.]+ \| \w+ \| ([\d.]+) \|$"
+    rows = re.findall(row, text_of("docs/benchmarks.md"), re.MULTILINE)
+    assert len(rows) == 44
+    for op, kernel, dtype, shape, ratio in rows:
+        entries = recordings.load(recordings.SHIPPED).select(
+            op=op, dtype=dtype, shape=tuple(map(int, shape.split(" x ")))
+        )
+        own = [entry.timing for entry in entries if entry.kernel == (kernel or "auto")]
+        ours = max(own, key=lambda timing: timing.repeats).median  # the sweep repeats less
+        peer = min(entry.timing.median for entry in entries if entry.is_peer)
+        assert f"{peer / ours:.2f}" == ratio, (op, dtype, shape)
