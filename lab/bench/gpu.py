@@ -1,5 +1,7 @@
 """Runs the GPU benchmarks, and saves them as a recording."""
 
+import os
+from dataclasses import replace
 from datetime import date
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -27,16 +29,15 @@ def _versions() -> dict[str, str]:
 
 
 def run(path: Path, every_rung: bool) -> None:
+    if path.is_dir() or not os.access(path.parent, os.W_OK):  # find out before minutes of work
+        raise OSError(f"cannot write a file at {path}")
     print(f"{driver.device().name}. {METHOD}.")
-    entries = targets.measure()
-    Recording(driver.device().name, str(date.today()), _versions(), METHOD, tuple(entries)).save(
-        path
-    )
+    entries = tuple(targets.measure())
+    recording = Recording(driver.device().name, str(date.today()), _versions(), METHOD, entries)
+    recording.save(path)
     if every_rung:
-        entries = sweep.measure() + entries
-        # Where both measured the same work, keep the one with more repeats.
-        once = {(e.op, e.kernel, e.dtype, e.shape, repr(e.tuning)): e for e in entries}.values()
-        Recording(driver.device().name, str(date.today()), _versions(), METHOD, tuple(once)).save(
-            path
-        )
+        # Where both measured the same work, the later entry stays: it has more repeats.
+        both = *sweep.measure(), *entries
+        once = {(e.op, e.kernel, e.dtype, e.shape, repr(e.tuning)): e for e in both}
+        replace(recording, entries=tuple(once.values())).save(path)
     print(f"Saved {path}. Set KERNEL_LAB_TIMINGS to it, and the panels show these timings.")

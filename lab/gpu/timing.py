@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lab._numba import cuda
-from lab.gpu import driver, launcher
+from lab.gpu import driver, launcher, status
 from lab.views import View
 
 _NAP_NANOSECONDS = 10_000
@@ -49,6 +49,8 @@ def time_on_gpu(work: Callable[[], Any], cache: str = "cold", repeats: int | Non
         raise ValueError(f"cache must be 'cold' or 'hot', not {cache!r}")
     if repeats is not None and repeats < 1:
         raise ValueError(f"repeats must be at least 1, not {repeats}")
+    if reason := status.missing():
+        raise driver.GpuError(f"timing needs a GPU, and {reason}")
     work()
     driver.synchronize()
     started = time.perf_counter()

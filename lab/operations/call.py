@@ -58,7 +58,7 @@ class Call:
     def operand(self, value: Any, name: str, writing: bool = False) -> Operand:
         """Check an argument. Nothing is copied yet."""
         array: Operand
-        if _is_on_gpu(value):
+        if gpu_array.is_on_gpu(value):
             if self.backend.name != "gpu":
                 raise ValueError(
                     f"{name} is on a GPU, but the backend is the simulator; copy it to the host"
@@ -85,7 +85,7 @@ class Call:
         self._shape, self._dtype, self._out = shape, dtype, out
         if out is None:
             return
-        if not isinstance(out, np.ndarray) and not _is_on_gpu(out):
+        if not isinstance(out, np.ndarray) and not gpu_array.is_on_gpu(out):
             raise TypeError(f"{name} must be a NumPy or GPU array, not {type(out).__name__}")
         self._out_operand = array = self.operand(out, name, writing=True)
         if array.shape != shape:
@@ -170,10 +170,6 @@ class Call:
             return view
         pitched = self.empty((*view.shape[:-1], round_up(view.shape[-1], width)), view.dtype)
         return self.copy(view, replace(pitched, shape=view.shape))
-
-
-def _is_on_gpu(value: Any) -> bool:
-    return isinstance(value, gpu_array.GpuArray) or gpu_array.is_on_gpu(value)
 
 
 _broadcast_shapes = lru_cache(maxsize=256)(np.broadcast_shapes)

@@ -39,7 +39,7 @@ class Wave:
     def __init__(self, launch: "Launch", corner: Dim3, extent: Dim3) -> None:
         self.launch = launch
         self.observers = launch.observers
-        self._corner, self._extent = corner, extent
+        self._corner = corner
         self._lengths = (*extent[::-1], *launch.block[::-1])
         self.shape = tuple(length for length in self._lengths if length > 1)
         self.block_axes = sum(length > 1 for length in extent)

@@ -7,7 +7,7 @@ import pytest
 import lab
 from lab import cli
 from lab._numba import HAS_NUMBA_CUDA
-from lab.bench import plain_kernels
+from lab.bench import gpu, plain_kernels
 from lab.gpu import status
 
 SCRIPT = """
@@ -119,3 +119,13 @@ print(lab.reduce([1, 2], "sum"), lab.reduce([3, 4], "sum"))
     (line,) = done.stderr.splitlines()
     assert "uses the simulator, because numba-cuda does not import" in line
     assert "pip install" in line
+
+
+def test_timing_without_a_gpu_says_so(no_gpu):
+    with pytest.raises(lab.GpuError, match="timing needs a GPU, and there is no driver"):
+        lab.time_on_gpu(lambda: None)
+
+
+def test_the_benchmark_refuses_a_bad_path_before_it_measures(tmp_path):
+    with pytest.raises(OSError, match="cannot write"):
+        gpu.run(tmp_path / "absent" / "timings.json", every_rung=False)

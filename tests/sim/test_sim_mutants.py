@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import re
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -17,15 +18,22 @@ from lab.sim.source import Source
 KERNELS = Path(lab.__file__).parent / "kernels"
 # Their conditions choose between values, and guard nothing.
 ARITHMETIC = {"numbers.py", "reduction/reducers.py"}
+WAITS = re.compile(r"(cuda\.sync\w+|ptx\.\w+_(wait|finish)|wait)\(")
 
 # (file, the guard or the statement before the barrier): why nothing depends on it
 _SAME_TOTAL = "every thread would store the same total, which is a hint and no fault"
+_AFTER_MMA_RESULTS = (
+    "after write(totals, c, cuda.blockIdx.y * height + top, cuda.blockIdx.x * width + left)"
+)
 HARMLESS = {
     ("reduction/divergent.py", "t == 0"): _SAME_TOTAL,
     ("reduction/strided.py", "t == 0"): _SAME_TOTAL,
     ("reduction/tree.py", "t == 0"): _SAME_TOTAL,
     ("reduction/first_add.py", "t == 0"): _SAME_TOTAL,
     ("reduction/shuffle.py", "warp == 0"): "the other warps would repeat the first one's work",
+    ("matmul/mma.py", _AFTER_MMA_RESULTS): "the last copies fetch a step that nothing reads",
+    ("matmul/persistent.py", "lane == 0"): "every lane would wait, or send the same box",
+    ("matmul/persistent.py", "lane == 0 and box == 0"): "it would wait for more than it must",
 }
 
 
@@ -36,6 +44,14 @@ def whole_numbers(*shape):
 def multiplies(name, m, k, n, backend):
     a, b = whole_numbers(m, k), whole_numbers(k, n)
     return np.array_equal(lab.matmul(a, b, kernel=name, backend=backend), a @ b)
+
+
+def multiplies_halves(name, tile, batch, m, k, n, backend):
+    a, b = whole_numbers(batch, m, k), whole_numbers(batch, k, n)
+    backend.multiprocessors = 1
+    halves = a.astype(np.float16), b.astype(np.float16)
+    result = lab.matmul(*halves, kernel=name, tile=tile, split=1, backend=backend)
+    return np.array_equal(result, (a @ b).astype(np.float16))
 
 
 def compares(name, shape, other, backend):
@@ -52,6 +68,9 @@ def sums(name, shape, axis, backend):
 
 
 def trials(family, name):
+    if family.LADDER.rungs[name].uses_tensor_cores:
+        # Enough steps to use every stage again, and enough tiles for a block to take two.
+        return [partial(multiplies_halves, name, "128x256", 2, 9, 320, 200)]
     if family is matmul:
         sizes = [(5, 3, 7)] + [(37, 70, 45), (131, 52, 132)] * (name != "dot") + [(3, 1100, 2)]
         return [partial(multiplies, name, *size) for size in sizes]
@@ -66,7 +85,10 @@ def trials(family, name):
 
 def passes(trial):
     simulator = lab.Simulator(check=True, limit=3e9)
-    return trial(simulator) and not any(report.faults for report in simulator.reports)
+    try:
+        return trial(simulator) and not any(report.faults for report in simulator.reports)
+    except lab.SimulationLimit:  # it hangs
+        return False
 
 
 def mutations(definition):
@@ -81,7 +103,7 @@ def mutations(definition):
     for position, node in enumerate(ast.walk(definition)):
         if node not in body:
             continue
-        if isinstance(node, ast.Expr) and "cuda.sync" in ast.unparse(node):
+        if isinstance(node, ast.Expr) and WAITS.match(ast.unparse(node)):
             yield "after " + ast.unparse(before.get(node, node)).splitlines()[0], position
         elif isinstance(node, ast.If | ast.IfExp) and any(
             isinstance(part, ast.Compare) for part in ast.walk(node.test)
@@ -129,8 +151,7 @@ def edit_sources(monkeypatch):
             marks=pytest.mark.level(0 if name in ("tiled", "tree", "scalar") else 1),
         )
         for family in (matmul, comparison, reduction)
-        for name, rung in family.LADDER.rungs.items()
-        if not rung.uses_tensor_cores
+        for name in family.LADDER.rungs
     ],
 )
 def test_every_mutant_is_caught_or_listed_as_harmless(family, name, edit_sources):
@@ -149,4 +170,4 @@ def test_every_mutant_is_caught_or_listed_as_harmless(family, name, edit_sources
             if all(map(passes, trials(family, name))):
                 survivors.add((place[0], text))
     assert tried
-    assert survivors == tried & HARMLESS.keys()
+    assert sorted(survivors) == sorted(tried & HARMLESS.keys())

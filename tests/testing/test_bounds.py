@@ -100,6 +100,7 @@ def test_errors_in_absolute_relative_and_ulp_terms(dtype):
     gap = dt.epsilon(dtype)
     errors = measure(np.array([4 + 12 * gap], dtype), testing.expect_exactly(np.array([4], dtype)))
     assert errors.largest() == {"absolute": (12 * gap, 0), "relative": (3 * gap, 0), "ULP": (3, 0)}
+    assert errors.ulp.max() == 3
 
 
 def test_a_failure_says_where():

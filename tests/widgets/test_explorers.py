@@ -280,3 +280,14 @@ def test_live_on_a_gpu(family):
     large = {"m": 512, "k": 512, "n": 512} if family == "matmul" else {"n": 2**22}
     run = panel.set(kernel="auto", dtype="bfloat16", **large)
     assert (run.ok, run.reports) == (True, [])
+
+
+def test_a_run_is_pinned_and_unpinned_from_python():
+    panel = widgets.comparison_explorer(backend="sim")
+    first = panel.data
+    panel.pin()
+    panel.set(op="eq")
+    assert panel.pinned is first
+    panel.unpin()
+    assert panel.pinned is None
+    panel.close()

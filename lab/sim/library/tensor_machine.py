@@ -136,9 +136,11 @@ class Machine:
     def wait(self, queue: str, pending: int) -> None:
         self.state.queues[queue].wait(self.group, pending)
 
-    def barriers(self, place: Place) -> Barriers:
+    def barriers(self, place: Place, resetting: bool = False) -> Barriers:
         place = self._stretch(place, place.addresses, 8)
-        self._in_pieces("store", place, 8)
+        for access in self._in_pieces("store" if resetting else "load", place, 8):
+            for observer in self.wave.observers:
+                observer.mbarrier_used(access)
         buffer = place.ref.origin.buffer
         if buffer not in self.state.tables:
             self.state.tables[buffer] = BarrierTable(buffer)

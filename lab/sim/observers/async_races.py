@@ -4,6 +4,7 @@ An asynchronous access counts twice, when it starts and when it is waited for, a
 touch its memory in between. An mbarrier orders whole warps: one lane's arrival speaks for all.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from lab.hardware import WARP_SIZE
 from lab.sim.access import Access
 from lab.sim.asynchrony import Barriers
 from lab.sim.findings import Fault, element_text
+from lab.sim.launch import Launch
 from lab.sim.memory import Buffer
 from lab.sim.observers.bounds import VERBS
 from lab.sim.observers.races import Races
 from lab.sim.observers.shadow import EVENT_BITS, EVENT_MASK
+from lab.sim.report import Report
 from lab.sim.source import Site
 from lab.sim.wave import Wave
 
@@ -38,14 +41,22 @@ def _cells(access: Access) -> np.ndarray:
 
 
 class AsyncRaces(Races):
+    def __init__(self, launch: Launch) -> None:
+        super().__init__(launch)
+        self._busy: dict[Buffer, _Busy] = {}
+        self._started: dict[tuple[Site, str], int] = {}
+
     def start_wave(self, wave: Wave) -> None:
+        self._report_abandoned()
         super().start_wave(wave)
         self._warps = (1 << self.launch.block_bits) // WARP_SIZE
         # For each warp of the wave: up to which event it has seen each warp of its block.
         self._seen = np.zeros((wave.blocks * self._warps, self._warps), np.int32)
         self._offered: dict[tuple[Buffer, bool], np.ndarray] = {}
-        self._busy: dict[Buffer, _Busy] = {}
-        self._started: dict[tuple[Site, str], int] = {}
+        self._busy = {}
+
+    def finish(self, report: Report) -> None:
+        self._report_abandoned()
 
     def _warp_of(self, threads: np.ndarray) -> np.ndarray:
         return threads // WARP_SIZE - self.wave.first_block * self._warps
@@ -55,6 +66,9 @@ class AsyncRaces(Races):
         if key not in self._offered:
             self._offered[key] = np.zeros((len(barriers.table.phase), self._warps), np.int32)
         return self._offered[key]
+
+    def mbarrier_used(self, access: Access) -> None:
+        super().access(_with_unknown_value(access))
 
     def mbarrier_arrived(self, barriers: Barriers, ended: np.ndarray) -> None:
         warps = self._warp_of(barriers.group.thread_ids)
@@ -130,6 +144,18 @@ class AsyncRaces(Races):
             )
 
         self.findings.add(name, [site, here], int(clashes.any(axis=1).sum()), describe, array)
+
+    def _report_abandoned(self) -> None:
+        """Once a block ends, its shared memory goes to the next, so nothing may still read it."""
+        load = _KINDS.index("load")
+        for busy in self._busy.values():
+            for cell in np.flatnonzero(busy.count[load])[:1]:
+                site, awaited_by = list(self._started)[busy.action[load][cell]]
+                thread = self.launch.thread(int(busy.thread[load][cell]))
+                message = f"{thread} ends while what it started still reads shared memory."
+                fix = f"Wait for it before the end, with `{awaited_by}`."
+                describe = partial(Fault, "shared-race", message, fix, threads=(thread,))
+                self.findings.add("shared-race", [site], 1, describe)
 
     def _report_unwritten(self, access: Access, fresh: np.ndarray) -> None:
         lane, array, name = int(fresh.argmax()), access.origin.name, "uninitialized-read"

@@ -88,6 +88,9 @@ class Observer:
     def async_ended(self, access: Access) -> None:
         """Such an access has been waited for."""
 
+    def mbarrier_used(self, access: Access) -> None:
+        """Setting an mbarrier up is a store to it, and any other use a load."""
+
     def mbarrier_arrived(self, barriers: Any, ended: np.ndarray) -> None:
         """Threads or their bytes have arrived at mbarriers; those in `ended` completed a phase."""
 
