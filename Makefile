@@ -12,7 +12,8 @@ READY := $(VENV)/.installed-$(subst $(comma),-,$(WANTED))
 .PHONY: lab test install
 
 lab: $(READY)
-	$(VENV)/bin/python -m jupyterlab $(firstword $(sort $(wildcard notebooks/*.ipynb))) $(ARGS)
+	$(VENV)/bin/python -m jupyterlab --ip=127.0.0.1 --allow-root \
+		$(firstword $(sort $(wildcard notebooks/*.ipynb))) $(ARGS)
 
 test: $(READY)
 	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist loadscope --level $(LEVEL) \

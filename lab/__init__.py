@@ -1,5 +1,6 @@
 """Kernel Lab: Numba CUDA kernels, and a simulator that runs the same source without a GPU."""
 
+from importlib import import_module
 from typing import Any
 
 from lab import intrinsics
@@ -54,6 +55,14 @@ __all__ = [
     "tune",
     "tune_kernel",
 ]
+_ON_FIRST_USE = ("dropin", "exercises", "experiments", "plots", "recordings", "testing", "widgets")
+
+
+def __getattr__(name: str) -> Any:
+    """`lab.widgets` works after `import lab`, which itself loads no Jupyter and no matplotlib."""
+    if name in _ON_FIRST_USE:
+        return import_module(f"lab.{name}")
+    raise AttributeError(f"module 'lab' has no attribute {name!r}")
 
 
 def load_ipython_extension(shell: Any) -> None:

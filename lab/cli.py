@@ -14,6 +14,8 @@ import lab
 from lab.gpu import driver, status
 from lab.operations import backends
 
+# In a container the only user is often root, whom JupyterLab would refuse.
+_JUPYTER = ("--ip=127.0.0.1", "--allow-root")
 _BENCHMARKS = ("gpu", "sim", "panels")
 
 
@@ -90,7 +92,7 @@ def _open(options: argparse.Namespace) -> int:
     if directory == _parser().get_default("directory") and any(Path().glob("01_tour.ipynb")):
         directory = options.directory = Path()
     _init(options)
-    command = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", "01_tour.ipynb", *options.rest]
+    command = [sys.executable, "-m", "jupyterlab", *_JUPYTER, "01_tour.ipynb", *options.rest]
     if os.name == "posix":  # become JupyterLab, so that Ctrl-C reaches it alone
         sys.stdout.flush()
         os.chdir(directory)

@@ -78,7 +78,7 @@ def test_no_command_lays_out_the_course_and_opens_it_on_loopback(tmp_path, monke
     monkeypatch.setattr(os, "execv", lambda program, arguments: sys.exit(started.extend(arguments)))
     with pytest.raises(SystemExit):
         cli.main([])
-    assert started[1:] == ["-m", "jupyterlab", "--ip=127.0.0.1", "01_tour.ipynb"]
+    assert started[1:] == ["-m", "jupyterlab", "--ip=127.0.0.1", "--allow-root", "01_tour.ipynb"]
     assert os.path.samefile("01_tour.ipynb", tmp_path / "kernel-lab-course" / "01_tour.ipynb")
 
 

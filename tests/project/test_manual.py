@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -49,6 +51,22 @@ def test_examples_that_need_no_gpu(page, count, defines, tmp_path):
 def test_examples_that_need_a_gpu(tmp_path, monkeypatch):
     monkeypatch.setenv("KERNEL_LAB_CACHE", str(tmp_path))
     assert run(blocks("docs/api.md", "python"), tmp_path)["mine"].best["block"] in (64, 256)
+    total = run(blocks("docs/kernels.md", "python"), tmp_path)["total"]
+    assert total.copy_to_host().tolist() == [3, 5, 7]
+
+
+def test_the_example_of_a_test_passes(tmp_path):
+    for name, code in zip(("conftest.py", "test_it.py"), blocks("docs/testing.md", "python")):
+        (tmp_path / name).write_text(code)
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "sim"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert "4 passed" in done.stdout
+
+
+def test_the_larger_parts_load_on_first_use():
+    assert lab.__getattr__("testing").FLOATING
+    with pytest.raises(AttributeError, match="no attribute 'nothing'"):
+        lab.__getattr__("nothing")
 
 
 def test_every_public_name_is_documented():
