@@ -13,6 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from lab import accuracy, storage
+from lab.choices import check_choice
 from lab.gpu import driver
 from lab.gpu.array import GpuArray
 from lab.gpu.timing import Timing, time_on_gpu
@@ -67,8 +68,8 @@ def tune(operation: Any, *args: Any, kernel: str, again: bool = False, **options
     ladders = {multiply: matmul.LADDER, compare: comparison.LADDER, reduce: reduction.LADDER}
     if operation not in ladders:
         raise TypeError("tune takes lab.matmul, lab.compare or lab.reduce; see also tune_kernel")
-    if kernel not in (rungs := ladders[operation].rungs):
-        raise ValueError(f"unknown kernel {kernel!r}; choose from {', '.join(rungs)}")
+    rungs = ladders[operation].rungs
+    check_choice("kernel", kernel, rungs)
     Gpu()
     space = {name: p.choices for name, p in rungs[kernel].parameters.items() if name not in options}
     on_gpu = [to_gpu(x) if isinstance(x, np.ndarray) else x for x in args]

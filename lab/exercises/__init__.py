@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lab.choices import check_choice
 from lab.exercises.catalogue import EXERCISES
 from lab.exercises.exercise import Case, Exercise
 from lab.exercises.text import Text, listing
@@ -11,8 +12,7 @@ __all__ = ["EXERCISES", "Case", "Exercise", "Verdict", "check", "hint", "listing
 
 
 def _named(name: str) -> Exercise:
-    if not isinstance(name, str) or name not in EXERCISES:
-        raise ValueError(f"unknown exercise {name!r}; choose from {', '.join(EXERCISES)}")
+    check_choice("exercise", name, EXERCISES)
     return EXERCISES[name]
 
 

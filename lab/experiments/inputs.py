@@ -9,15 +9,11 @@ import ml_dtypes
 import numpy as np
 
 from lab import dtypes as dt
+from lab.choices import check_choice
 from lab.dtypes import DType
 
 PATTERNS = ("random", "uniform", "ones", "ramp", "cancellation", "special")
 DTYPES = {dtype.name: dtype for dtype in (*dt.FLOATS, *dt.INTEGERS, dt.BOOL)}
-
-
-def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
-    if value not in list(choices):
-        raise ValueError(f"unknown {name} {value!r}; choose from {', '.join(map(str, choices))}")
 
 
 def check_whole(least: int, **numbers: Any) -> None:

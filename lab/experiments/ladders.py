@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 from lab import hardware, recordings
+from lab.choices import check_choice
 from lab.experiments import inputs, tasks
 from lab.experiments.results import Progress
 from lab.experiments.tasks import LADDERS
@@ -105,8 +106,8 @@ def ladder(
     progress: Progress = None,
 ) -> Ladder:
     """Recorded times at one size, by default the largest."""
-    inputs.check_choice("operation", op, LADDERS)
-    inputs.check_choice("view", view, VIEWS)
+    check_choice("operation", op, LADDERS)
+    check_choice("view", view, VIEWS)
     recording = recording or recordings.load()
     if not (sizes := recorded_sizes(recording, op, dtype)):
         known = ", ".join(dict.fromkeys(entry.dtype for entry in recording.select(op=op)))

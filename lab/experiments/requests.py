@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lab._numba import cuda
+from lab.choices import check_choice
 from lab.experiments import inputs
 from lab.experiments.stepping import Trace, trace
 from lab.hardware import WARP_SIZE, ceil_div
@@ -87,8 +88,8 @@ def warp_access(traced: Trace, access: int = 0, warp: int = 0, block: int = 0) -
     accesses = list(accesses_in(traced).items())
     if not accesses:
         raise ValueError(f"{traced.report.kernel} touches neither global nor shared memory")
-    inputs.check_choice("access", access, range(len(accesses)))
-    inputs.check_choice("warp", warp, range(ceil_div(traced.block_size, WARP_SIZE)))
+    check_choice("access", access, range(len(accesses)))
+    check_choice("warp", warp, range(ceil_div(traced.block_size, WARP_SIZE)))
     (line, kind, name, _), touches = accesses[access]
     for touch in touches:
         blocks, threads = np.divmod(touch.threads, traced.block_size)

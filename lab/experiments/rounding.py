@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from lab import dtypes as dt
+from lab.choices import check_choice
 from lab.experiments import inputs, tasks
 from lab.experiments.results import Progress
 from lab.operations.backends import Simulator
@@ -50,10 +51,10 @@ def precision(
     progress: Progress = None,
 ) -> Precision:
     """Sum on the simulator at lengths up to `longest`, for each value of what is varied."""
-    inputs.check_choice("thing to vary", vary, VARIED)
-    inputs.check_choice("dtype", dtype, FLOATS)
-    inputs.check_choice("order", order, ORDERS)
-    inputs.check_choice("pattern", pattern, FINITE_PATTERNS)
+    check_choice("thing to vary", vary, VARIED)
+    check_choice("dtype", dtype, FLOATS)
+    check_choice("order", order, ORDERS)
+    check_choice("pattern", pattern, FINITE_PATTERNS)
     inputs.check_whole(4, longest=longest)
     lengths = sorted({*(4**n for n in range(1, 32) if 4**n < longest), longest})
     fixed = {"dtype": dtype, "accumulate": accumulate, "order": order}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lab.experiments.inputs import check_choice
+from lab.choices import check_choice
 from lab.experiments.results import source_of
 from lab.hardware import WARP_SIZE
 from lab.sim.trace import Recorded, TracedArray, record

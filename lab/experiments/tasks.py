@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lab import accuracy
+from lab.choices import check_choice
 from lab.experiments import inputs, times
 from lab.experiments.results import Progress, Run, Time, source_of
 from lab.kernels.comparison import LADDER as COMPARISONS
@@ -114,7 +115,7 @@ class Task:
 
 def matmul_task(m: int, k: int, n: int, batch: int, dtype: str, pattern: str) -> Task:
     inputs.check_whole(1, m=m, k=k, n=n, batch=batch)
-    inputs.check_choice("dtype", dtype, MATMUL_DTYPES)
+    check_choice("dtype", dtype, MATMUL_DTYPES)
     precision = "flex32" if dtype == "flex32" else None
     stored = inputs.dtype_named("float32" if precision else dtype)
     stack = (batch,) * (batch > 1)
@@ -137,7 +138,7 @@ def matmul_task(m: int, k: int, n: int, batch: int, dtype: str, pattern: str) ->
 
 def comparison_task(n: int, op: str, dtype: str, pattern: str) -> Task:
     inputs.check_whole(1, n=n)
-    inputs.check_choice("operation", op, OPERATORS)
+    check_choice("operation", op, OPERATORS)
     stored = inputs.dtype_named(dtype)
 
     def operands() -> tuple[np.ndarray, ...]:
@@ -170,7 +171,7 @@ def reduction_task(
     n: int, rows: int, op: str, dtype: str, accumulate: str | None, pattern: str
 ) -> Task:
     inputs.check_whole(1, n=n, rows=rows)
-    inputs.check_choice("operation", op, OPERATIONS)
+    check_choice("operation", op, OPERATIONS)
     stored, shape = inputs.dtype_named(dtype), (rows, n) if rows > 1 else (n,)
 
     def problem(kernel: str, **target: Any) -> Problem:

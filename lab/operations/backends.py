@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lab import dtypes, hardware
+from lab.choices import check_choice
 from lab.gpu import driver, launcher, status
 from lab.gpu.array import GpuArray
 from lab.hardware import Capability
@@ -117,8 +118,7 @@ def requested(backend: str) -> str:
     source = "backend"
     if isinstance(backend, str) and backend == "auto":
         backend, source = os.environ.get("KERNEL_LAB_BACKEND") or "auto", "KERNEL_LAB_BACKEND"
-    if not isinstance(backend, str) or backend not in NAMES:
-        raise ValueError(f"unknown {source} {backend!r}; choose from {', '.join(NAMES)}")
+    check_choice(source, backend, NAMES)
     return backend
 
 

@@ -183,8 +183,3 @@ def broadcast_shape(**operands: Operand) -> tuple[int, ...]:
         raise ValueError(
             f"the shapes {shapes} do not broadcast: from the right, lengths must be equal or 1"
         ) from None
-
-
-def check_operation(op: Any, choices: Any) -> None:
-    if not isinstance(op, str) or op not in choices:
-        raise ValueError(f"unknown operation {op!r}; choose from {', '.join(choices)}")

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from lab import dtypes as dt
+from lab.choices import check_choice
 from lab.intrinsics.vectors import VECTOR_BYTES
 from lab.kernels import elementwise
 from lab.kernels.comparison import LADDER, OPERATORS, Comparison
 from lab.operations.backends import Backend
-from lab.operations.call import Call, Choice, Operand, broadcast_shape, check_operation
+from lab.operations.call import Call, Choice, Operand, broadcast_shape
 from lab.operations.reduction import reduce_view
 from lab.views import View, fewest_axes
 
@@ -30,7 +31,7 @@ def compare(
 
 
 def run(call: Call, a: Any, b: Any, op: str, kernel: str, out: Any) -> Any:
-    check_operation(op, OPERATORS)
+    check_choice("operation", op, OPERATORS)
     a, b = _comparable(call, a, b)
     shape = broadcast_shape(a=a, b=b)
     call.expect_result(out, shape, dt.BOOL)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from lab import dtypes as dt
+from lab.choices import check_choice
 from lab.dtypes import DType
 from lab.hardware import MAX_GRID
 from lab.intrinsics.vectors import VECTOR_BYTES
@@ -15,7 +16,7 @@ from lab.kernels import elementwise
 from lab.kernels.reduction import LADDER, Pass, Reduction, reducers
 from lab.kernels.reduction.reducers import Reducer, make_reducer
 from lab.operations.backends import Backend
-from lab.operations.call import Call, Choice, check_operation
+from lab.operations.call import Call, Choice
 from lab.views import View
 
 OPERATIONS = ("sum", "prod", "min", "max", "argmin", "argmax", "mean", "var", "any", "all")
@@ -81,7 +82,7 @@ def reduced_axes(axis: Any, ndim: int) -> tuple[int, ...]:
 def run(
     call: Call, x: Any, op: str, axis: Any, keepdims: bool, accumulate: Any, kernel: str, out: Any
 ) -> Any:
-    check_operation(op, OPERATIONS)
+    check_choice("operation", op, OPERATIONS)
     x = call.operand(x, "x")
     axes = reduced_axes(axis, x.ndim)
     if op in _NEED_AN_ELEMENT and not prod(x.shape[a] for a in axes):
