@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from html import escape
 from io import BytesIO
 from typing import TYPE_CHECKING
+
+from lab.sim.findings import prose_html
 
 if TYPE_CHECKING:
     from lab.exercises.verdict import Failure, Outcome, Verdict
@@ -46,14 +47,10 @@ def as_text(verdict: Verdict) -> str:
     return "\n".join(lines)
 
 
-def _prose(text: str) -> str:
-    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
-
-
 def _failure_html(failure: Failure) -> str:
     if failure.finding:
         return failure.finding._repr_html_()
-    return f'<div style="white-space:pre-wrap;margin:6px 0">{_prose(failure.message)}</div>'
+    return f'<div style="white-space:pre-wrap;margin:6px 0">{prose_html(failure.message)}</div>'
 
 
 def _cases_html(verdict: Verdict) -> str:
@@ -74,14 +71,14 @@ def _hints_html(verdict: Verdict) -> str:
     hints, html = verdict.exercise.hints, ""
     for number, hint in reversed(list(enumerate(hints, 1))):
         summary = f'<summary style="cursor:pointer">Hint {number} of {len(hints)}</summary>'
-        html = f'<details style="margin-top:4px">{summary}{_prose(hint)}{html}</details>'
+        html = f'<details style="margin-top:4px">{summary}{prose_html(hint)}{html}</details>'
     return html
 
 
 def as_html(verdict: Verdict) -> str:
-    parts = [f"<b>{_prose(_headline(verdict))}</b>"]
+    parts = [f"<b>{prose_html(_headline(verdict))}</b>"]
     if verdict.status == "unfinished":
-        parts.append(f'<div style="margin:6px 0">{_prose(verdict.exercise.task)}</div>')
+        parts.append(f'<div style="margin:6px 0">{prose_html(verdict.exercise.task)}</div>')
     else:
         parts.append(_cases_html(verdict))
         if outcome := verdict.first_failed:

@@ -55,12 +55,12 @@ class Finding:
         listing = escape("\n".join(self._listing()))
         return (
             f'<div style="border-left:4px solid {colour};padding:2px 10px;margin:6px 0">'
-            f"<b>{escape(self._title())}</b><br>{_with_code(self.message)}"
-            f'<pre style="margin:6px 0">{listing}</pre><b>Fix:</b> {_with_code(self.fix)}</div>'
+            f"<b>{escape(self._title())}</b><br>{prose_html(self.message)}"
+            f'<pre style="margin:6px 0">{listing}</pre><b>Fix:</b> {prose_html(self.fix)}</div>'
         )
 
 
-def _with_code(text: str) -> str:
+def prose_html(text: str) -> str:
     return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
 
 

@@ -9,6 +9,8 @@ import anywidget
 import ipywidgets
 import traitlets
 
+from lab.choices import check_choice
+
 
 def static(name: str) -> str:
     return (Path(__file__).parent / "static" / name).read_text(encoding="utf-8")
@@ -96,9 +98,8 @@ def check(control: Any, value: Any) -> None:
             steps = f" in steps of {control.step}" * (control.step > 1)
             limits = f"from {control.min} to {control.max}{steps}"
             raise ValueError(f"{name} must be a whole number {limits}, not {value!r}")
-    elif isinstance(control, Menu) and value not in control.options:
-        choices = ", ".join(map(str, control.options))
-        raise ValueError(f"unknown {name} {value!r}; choose from {choices}")
+    elif isinstance(control, Menu):
+        check_choice(name, value, control.options)
 
 
 def assign(control: Any, value: Any) -> None:

@@ -18,6 +18,7 @@ from lab.sim.memory import Buffer, Origin
 from lab.sim.types import Array, Compound, Method, Number, Record, Static, Tuple, Type
 
 BFLOAT16_PATH = "cuda.bf16.bfloat16"
+ROUNDINGS = {"rn": np.rint, "rz": np.trunc, "rd": np.floor, "ru": np.ceil}
 
 
 @cache

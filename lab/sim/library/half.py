@@ -30,7 +30,6 @@ _ARITHMETIC: dict[str, tuple[Any, str]] = {
     "min": (np.fmin, ""),
 }
 _SIGNS: dict[str, Any] = {"neg": operator.neg, "abs": abs}
-_ROUNDINGS = {"rn": np.rint, "rz": np.trunc, "rd": np.floor, "ru": np.ceil}
 
 
 def _arithmetic(path: str, dtype: dt.DType, run: Any, role: str) -> None:
@@ -79,7 +78,7 @@ def _register_bfloat16() -> None:
         add(f"{whole}_as_bfloat16", (half, whole), lambda x: x.view(half))
     for whole in (*dt.SIGNED[1:], *dt.UNSIGNED[1:]):
         add(f"{whole}_to_bfloat16_rn", (half, whole), conversions.converter(whole, half))
-        for mode, rounding in _ROUNDINGS.items():
+        for mode, rounding in conversions.ROUNDINGS.items():
             add(
                 f"bfloat16_to_{whole}_{mode}",
                 (whole, half),

@@ -11,7 +11,6 @@ from lab.sim.library.mathematics import BINARY, UNARY, in_float64
 from lab.sim.library.registry import Operation, overload, rule, simple
 from lab.sim.types import Tuple, Type
 
-_ROUNDINGS = {"rn": np.rint, "rz": np.trunc, "rd": np.floor, "ru": np.ceil}
 _WHOLE = {"int": dt.INT32, "uint": dt.UINT32, "ll": dt.INT64, "ull": dt.UINT64}
 
 
@@ -68,7 +67,7 @@ def _register_floats(name: str, suffix: str, dtype: dt.DType) -> None:
         # Numba declares the unsigned operands and results as signed.
         signed = np.dtype(f"i{whole.itemsize}")
         _add(f"{short}2{name}_rn", (dtype, signed), lambda x, to=whole: x.view(to).astype(dtype))
-        for mode, rounding in _ROUNDINGS.items():
+        for mode, rounding in conversions.ROUNDINGS.items():
 
             def convert(x: Any, f: Any = rounding, to: Any = whole, bits: Any = signed) -> Any:
                 return conversions.truncate(f(x), to).view(bits)
