@@ -102,6 +102,18 @@ def _free(address: int) -> None:
         return  # the context is lost, and its memory with it
 
 
+def zeros(nbytes: int) -> Memory:
+    """Kept memory that its users leave at zero. One stream runs them in turn, so they share it."""
+    return _zeros(1 << max(nbytes - 1, 0xFFFF).bit_length())
+
+
+@cache
+def _zeros(nbytes: int) -> Memory:
+    memory = allocate(nbytes)
+    fill(memory.address, nbytes, 0)
+    return memory
+
+
 def upload(raw: np.ndarray) -> Memory:
     memory = allocate(raw.nbytes)
     if raw.nbytes:

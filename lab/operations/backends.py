@@ -24,6 +24,15 @@ from lab.sim.runtime.memory import POISON, Buffer
 NAMES = ("auto", "gpu", "sim")
 
 
+class _Zeros(Memory):
+    """Simulated memory that a GPU would share between launches, and never clear."""
+
+
+def _insist_on_zeros(given: Any) -> None:
+    if isinstance(getattr(given, "memory", None), _Zeros) and given.memory.owner.raw.any():
+        raise RuntimeError("the kernel must leave its tickets at zero, for the next launch")
+
+
 @dataclass
 class Simulator:
     """The simulator as a backend. With `check` or `count`, it keeps a report of each launch."""
@@ -46,6 +55,9 @@ class Simulator:
     def allocate(self, nbytes: int, poison: bool = False) -> Memory:
         return Memory(0, Buffer.fresh("global", nbytes, watched=self.check))
 
+    def zeros(self, nbytes: int) -> Memory:
+        return _Zeros(0, Buffer("global", np.zeros(nbytes, np.uint8)))
+
     def upload(self, raw: np.ndarray) -> Memory:
         return Memory(0, Buffer("global", raw))  # kernels never write their inputs
 
@@ -58,6 +70,8 @@ class Simulator:
         report = watching.simulated(launch, mapped(self._value, arguments), **options)
         if self.check or self.count:
             self.reports.append(report)
+        if not report.faults:
+            mapped(_insist_on_zeros, arguments)
         return report
 
     def _value(self, given: Any) -> Any:
@@ -83,6 +97,9 @@ class Gpu:
         if poison:  # otherwise the pool could hand back an earlier, correct result
             driver.fill(memory.address, nbytes, POISON)
         return memory
+
+    def zeros(self, nbytes: int) -> Memory:
+        return driver.zeros(nbytes)
 
     def upload(self, raw: np.ndarray) -> Memory:
         return driver.upload(raw)
@@ -115,6 +132,9 @@ class Planner:
 
     def allocate(self, nbytes: int, poison: bool = False) -> Memory:
         return Memory(0, nbytes)
+
+    def zeros(self, nbytes: int) -> Memory:
+        return Memory(0, nbytes)  # the timing model reads unknown memory as zeros
 
     def upload(self, raw: np.ndarray) -> Memory:
         return Memory(0, raw.size)

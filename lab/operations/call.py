@@ -134,6 +134,14 @@ class Call:
         memory = self.backend.allocate(prod(shape) * dtype.itemsize, poison)
         return View.dense(memory, dtype, shape)
 
+    def tickets(self, count: int) -> View:
+        """int32 counters that are zero when a launch starts. The kernel must leave them at zero.
+
+        No launch is spent on clearing them. On a GPU all tickets share memory, so a kernel that
+        needs two sets takes parts of one.
+        """
+        return View.dense(self.backend.zeros(4 * count), dt.INT32, (count,))
+
     def output(self, *inputs: View, in_place: View | None = None) -> View:
         """A dense array for the result: `out` itself if kernels can safely write there."""
         out = self._out_operand
