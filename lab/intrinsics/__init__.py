@@ -2,14 +2,25 @@
 
 from ml_dtypes import bfloat16
 
-from lab.intrinsics.copies import copy_async, copy_commit, copy_wait
+from lab.intrinsics.cluster import (
+    cluster_arrive,
+    cluster_arrive_relaxed,
+    cluster_dims,
+    cluster_rank,
+    cluster_sync,
+    cluster_wait,
+    remote_shared,
+)
+from lab.intrinsics.copies import copy_async, copy_commit, copy_wait, copy_word_async
 from lab.intrinsics.loops import unrolled
 from lab.intrinsics.mbarrier import (
     barrier_arrive,
+    barrier_arrive_remote,
     barrier_expect,
     barrier_init,
     barrier_test,
     barrier_wait,
+    sync_named,
 )
 from lab.intrinsics.mma import (
     load_matrices,
@@ -28,7 +39,15 @@ from lab.intrinsics.scalar import (
     round_to_bfloat2,
     round_to_half2,
 )
-from lab.intrinsics.tma import TensorMap, fence_async, tma_load, tma_store, tma_store_wait
+from lab.intrinsics.tma import (
+    TensorMap,
+    fence_async,
+    tma_load,
+    tma_load_multicast,
+    tma_prefetch_map,
+    tma_store,
+    tma_store_wait,
+)
 from lab.intrinsics.vectors import load_vector, store_vector
 from lab.intrinsics.wgmma import (
     wgmma_bfloat16,
@@ -43,14 +62,22 @@ __all__ = [
     "TensorMap",
     "add_half2",
     "barrier_arrive",
+    "barrier_arrive_remote",
     "barrier_expect",
     "barrier_init",
     "barrier_test",
     "barrier_wait",
     "bfloat16",
+    "cluster_arrive",
+    "cluster_arrive_relaxed",
+    "cluster_dims",
+    "cluster_rank",
+    "cluster_sync",
+    "cluster_wait",
     "copy_async",
     "copy_commit",
     "copy_wait",
+    "copy_word_async",
     "fence_async",
     "high_half",
     "load_matrices",
@@ -63,10 +90,14 @@ __all__ = [
     "mma_float64",
     "mma_tf32",
     "pack_half2",
+    "remote_shared",
     "round_to_bfloat2",
     "round_to_half2",
     "store_vector",
+    "sync_named",
     "tma_load",
+    "tma_load_multicast",
+    "tma_prefetch_map",
     "tma_store",
     "tma_store_wait",
     "unrolled",

@@ -69,6 +69,11 @@ def numba_type(dtype: DType) -> Any:
     return from_dtype(dtype)
 
 
+def annotate(function: ir.Function, name: str, value: Any) -> None:
+    """Set one of a kernel's properties for NVVM."""
+    function.module.add_named_metadata("nvvm.annotations", [function, name, value])
+
+
 def register(
     function: Any, result_type: Callable[..., Any], emit: Callable[[CallSite], Any]
 ) -> None:

@@ -15,6 +15,14 @@ def copy_async(machine: Machine, target: Any, source: Any) -> None:
     machine.write_async(_QUEUE, target, machine.read_async(_QUEUE, source, source.addresses, 16))
 
 
+@instruction(
+    "cp.async.ca.shared.global.L2::128B [$0], [$1], 4;", Operand.SHARED, Operand.GLOBAL, cc=(8, 0)
+)
+def copy_word_async(machine: Machine, target: Any, source: Any) -> None:
+    """`copy_word_async(shared, index, array, index)`: as `copy_async`, for 4 aligned bytes."""
+    machine.write_async(_QUEUE, target, machine.read_async(_QUEUE, source, source.addresses, 4))
+
+
 @instruction("cp.async.commit_group;", cc=(8, 0))
 def copy_commit(machine: Machine) -> None:
     """`copy_commit()`: close a batch of this thread's copies."""

@@ -31,6 +31,21 @@ def barrier_arrive(machine: Machine, place: Any) -> None:
 
 
 @instruction(
+    "{.reg .b32 a; mapa.shared::cluster.u32 a, $0, $1;"
+    " mbarrier.arrive.shared::cluster.b64 _, [a];}",
+    Operand.SHARED,
+    dt.UINT32,
+    cc=_HOPPER,
+)
+def barrier_arrive_remote(machine: Machine, place: Any, rank: Any) -> None:
+    """`barrier_arrive_remote(barriers, index, rank)`: arrive in that block of the cluster.
+
+    It tells that block that this thread has finished reading. It does not hand over stores.
+    """
+    machine.barriers(machine.in_block(place, rank)).arrive(nbytes=0)
+
+
+@instruction(
     "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;", Operand.SHARED, dt.UINT32, cc=_HOPPER
 )
 def barrier_expect(machine: Machine, place: Any, nbytes: Any) -> None:
@@ -56,3 +71,11 @@ def barrier_wait(barriers: Any, index: int, parity: int) -> None:
     """Wait until the phase of that parity has ended. On a new barrier, parity 1 already has."""
     while not barrier_test(barriers, index, parity):
         pass
+
+
+@instruction("barrier.sync $0, $1;", dt.UINT32, dt.UINT32, cc=(7, 0), role="barrier")
+def sync_named(machine: Machine, number: Any, threads: Any) -> None:
+    """`sync_named(number, threads)`: `cuda.syncthreads()` for so many threads, in whole warps.
+
+    It needs no memory: a block has barriers 1 to 15 for this.
+    """

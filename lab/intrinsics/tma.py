@@ -62,6 +62,34 @@ def tma_load(machine: Machine, target: Any, tensor: Any, corner: Any, barrier: A
 
 
 @instruction(
+    "{.reg .b16 m; cvt.u16.u32 m, $6;"
+    " cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    ".multicast::cluster [$0], [$1, {$4, $3, $2}], [$5], m;}",
+    Operand.SHARED,
+    Operand.TENSOR_MAP,
+    _CORNER,
+    Operand.SHARED,
+    dt.UINT32,
+    cc=_HOPPER,
+)
+def tma_load_multicast(
+    machine: Machine, target: Any, tensor: Any, corner: Any, barrier: Any, mask: Any
+) -> None:
+    """`tma_load_multicast(shared, index, tensor_map, corner, barriers, index, mask)`.
+
+    Reads the box once, for each block of the cluster whose rank's bit is set in `mask`. In each it
+    lands at the same place, and counts toward that block's own barrier.
+    """
+    box = machine.read_box(machine.barriers(barrier), tensor, corner)
+    machine.multicast(barrier, target, box[:, swizzle(np.arange(box.shape[1]))], mask)
+
+
+@instruction("prefetch.tensormap [$0];", Operand.TENSOR_MAP, cc=_HOPPER, role="load")
+def tma_prefetch_map(machine: Machine, tensor: Any) -> None:
+    """`tma_prefetch_map(tensor_map)`: fetch the descriptor now, so that its first use need not."""
+
+
+@instruction(
     "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [$0, {$3, $2, $1}], [$4];"
     " cp.async.bulk.commit_group;",
     Operand.TENSOR_MAP,
