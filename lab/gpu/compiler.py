@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lab._numba import cuda
-from lab.base.dtypes import UINT8, DType
+from lab.base.dtypes import DType
 from lab.base.hardware import Capability
 from lab.base.views import View
+from lab.gpu import tensor_maps
 from lab.intrinsics import TensorMap
 from lab.intrinsics._compiler import numba_type
 
@@ -30,7 +31,7 @@ def kind_of(argument: Any) -> Any:
     if isinstance(argument, View):
         return ArrayKind(argument.dtype, argument.ndim, "C" if argument.is_dense else "A")
     if isinstance(argument, TensorMap):
-        return ArrayKind(UINT8, 1, "C")  # a kernel sees only the descriptor
+        return TensorMap  # a kernel sees only the descriptor
     if isinstance(argument, tuple):
         return tuple(map(kind_of, argument))
     return np.asarray(argument).dtype
@@ -39,6 +40,8 @@ def kind_of(argument: Any) -> Any:
 def _numba_type(kind: Any) -> Any:
     if isinstance(kind, ArrayKind):
         return cuda.types.Array(numba_type(kind.dtype), kind.ndim, kind.layout)
+    if kind is TensorMap:
+        return tensor_maps.numba_type()
     if isinstance(kind, tuple):
         return cuda.types.BaseTuple.from_types(tuple(map(_numba_type, kind)))
     return numba_type(kind)

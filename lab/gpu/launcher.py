@@ -29,9 +29,10 @@ class Compiled:
             )
             driver.call("cuFuncSetAttribute", self.function, attribute, shared_bytes)
             self._shared_allowed = shared_bytes
-        # Each parameter gets eight bytes; the driver reads as many as the kernel declares.
-        words = np.array(list(_words(arguments)), np.int64)
-        pointers = np.arange(len(words)) * 8 + words.ctypes.data
+        # The driver reads as many bytes of each parameter as the kernel declares.
+        parameters = list(_parameters(arguments))
+        packed = np.frombuffer(b"".join(parameters), np.uint8)
+        pointers = np.cumsum([packed.ctypes.data, *map(len, parameters)])
         geometry = (*grid, 1, 1)[:3] + (*block, 1, 1)[:3]
         driver.call(
             "cuLaunchKernel", self.function, *geometry, shared_bytes, 0, pointers.ctypes.data, 0
@@ -47,15 +48,16 @@ def compiled_for(kernel: Any, arguments: tuple[Any, ...]) -> Compiled:
     return _compiled(kernel, compiler.kind_of(arguments))
 
 
-def _words(argument: Any) -> Iterator[int]:
+def _parameters(argument: Any) -> Iterator[bytes]:
     if isinstance(argument, View):
         # Numba's array: two unused pointers, then size, item size, data, shape and strides.
-        yield from (0, 0, argument.size, argument.dtype.itemsize, argument.address)
-        yield from (*argument.shape, *argument.strides)
+        words = 0, 0, argument.size, argument.dtype.itemsize, argument.address
+        for word in (*words, *argument.shape, *argument.strides):
+            yield int(word).to_bytes(8, "little", signed=True)
     elif isinstance(argument, TensorMap):
-        yield from _words(tensor_maps.descriptor(argument))
+        yield tensor_maps.descriptor(argument)
     elif isinstance(argument, tuple):
         for part in argument:
-            yield from _words(part)
+            yield from _parameters(part)
     else:
-        yield int.from_bytes(np.asarray(argument).tobytes().ljust(8, b"\0"), "little", signed=True)
+        yield np.asarray(argument).tobytes().ljust(8, b"\0")

@@ -1,46 +1,68 @@
-"""Encodes the descriptors that the tensor memory accelerator reads."""
+"""The descriptors that the tensor memory accelerator reads.
+
+Each travels by value among the kernel's parameters, as a `__grid_constant__` does in CUDA C++.
+There nothing can rewrite it under a running kernel, so it needs no fence.
+"""
 
 import ctypes
-import threading
-from functools import cache
+from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any
 
-import numpy as np
+from llvmlite import ir
 
-from lab.base.dtypes import UINT8
-from lab.base.views import Memory, View
 from lab.gpu import driver
-from lab.intrinsics import tma
+from lab.intrinsics import _compiler, tma
+from lab.intrinsics.instruction import TENSOR_MAP_TYPE
 
-_BYTES = 128
-# Descriptors are kept, so that a repeated call copies nothing. They take slots in turn, because
-# the accelerator caches them by address.
-_SLOTS = 4096
-_known: dict[tuple[Any, ...], int] = {}
-_lock = threading.Lock()
+_BYTES, _ALIGNMENT = 128, 64
+
+
+class _ByValue(ir.values.ArgumentAttributes):
+    """NVVM reads an older dialect than llvmlite writes, in which `byval` names no type."""
+
+    def _expand(self, name: str, typ: Any) -> str:
+        return name
 
 
 @cache
-def _table() -> Memory:
-    return driver.allocate(_SLOTS * _BYTES)
+def numba_type() -> Any:
+    """A pointer to the descriptor. Only a kernel's own parameter holds the bytes themselves."""
+    from numba.cuda import types
+    from numba.cuda.extending import models, register_model
+
+    pointer = ir.LiteralStructType([ir.ArrayType(ir.IntType(8), _BYTES)]).as_pointer()
+
+    class TensorMapType(types.Type):
+        pass
+
+    register_model(TensorMapType)(lambda *given: models.PrimitiveModel(*given, pointer))
+    # Numba compiles kernels and device functions alike, until it marks the kernel.
+    nvvm: Any = import_module("numba.cuda.cudadrv.nvvm")
+    mark_kernel = nvvm.set_cuda_kernel
+
+    def mark_descriptors_too(kernel: ir.Function) -> None:
+        mark_kernel(kernel)
+        numbers = []
+        for number, parameter in enumerate(kernel.args, 1):
+            if parameter.type is pointer:
+                parameter.attributes = _ByValue("byval")
+                parameter.attributes.align = _ALIGNMENT
+                numbers.append(_compiler.I32(number))
+        if numbers:
+            _compiler.annotate(kernel, "grid_constant", kernel.module.add_metadata(numbers))
+
+    nvvm.set_cuda_kernel = mark_descriptors_too
+    return TensorMapType(TENSOR_MAP_TYPE)
 
 
-def descriptor(tensor: tma.TensorMap) -> View:
+def descriptor(tensor: tma.TensorMap) -> bytes:
     view = tensor.array
-    key = view.address, view.shape, view.strides, view.dtype.itemsize, tensor.rows
-    with _lock:
-        if key not in _known:
-            encoded = _encode(*key)
-            last = next(reversed(_known.values()), -1)
-            if len(_known) == _SLOTS // 2:
-                del _known[next(iter(_known))]
-            _known[key] = (last + 1) % _SLOTS
-            address = _table().address + _known[key] * _BYTES
-            driver.call("cuMemcpyHtoDAsync", address, encoded.ctypes.data, _BYTES, 0)
-        return View(_table(), UINT8, (_BYTES,), (1,), _known[key] * _BYTES)
+    return _encode(view.address, view.shape, view.strides, view.dtype.itemsize, tensor.rows)
 
 
-def _encode(address: int, shape: Any, strides: Any, itemsize: int, rows: int) -> np.ndarray:
+@lru_cache(maxsize=4096)
+def _encode(address: int, shape: Any, strides: Any, itemsize: int, rows: int) -> bytes:
     if problem := tma.layout_problem(shape, strides, itemsize, address, rows):
         raise ValueError(problem)
     api = driver.api()
@@ -59,4 +81,4 @@ def _encode(address: int, shape: Any, strides: Any, itemsize: int, rows: int) ->
         api.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         api.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )
-    return np.frombuffer(ctypes.string_at(encoded.getPtr(), _BYTES), np.uint8)
+    return ctypes.string_at(encoded.getPtr(), _BYTES)

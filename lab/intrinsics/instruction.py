@@ -20,6 +20,7 @@ from lab.intrinsics._compiler import I32, I64, CallSite
 from lab.intrinsics.vectors import indexes_one_element
 
 Role = Literal["arithmetic", "load", "asynchronous", "poll", "barrier"]
+TENSOR_MAP_TYPE = "TensorMap"  # the name of its type in Numba; see `gpu/tensor_maps.py`
 REGISTER_CLASSES = {
     dt.FLOAT16: "h",
     dt.INT32: "r",
@@ -170,9 +171,9 @@ def _accepts(types: Any, operand: Any, given: Sequence[Any]) -> bool:
         return isinstance(given[-1], types.IntegerLiteral)
     if isinstance(operand, Registers):
         return isinstance(given[0], types.BaseTuple) and len(given[0]) == operand.length
-    return isinstance(
-        given[0], types.Array if operand is Operand.TENSOR_MAP else types.Number | types.Boolean
-    )
+    if operand is Operand.TENSOR_MAP:
+        return bool(given[0].name == TENSOR_MAP_TYPE)
+    return isinstance(given[0], types.Number | types.Boolean)
 
 
 def _emit(spec: MachineInstruction, call: CallSite) -> Any:
@@ -187,7 +188,7 @@ def _emit(spec: MachineInstruction, call: CallSite) -> Any:
             )
             inputs.append(("r", builder.ptrtoint(shared, I32)))
         elif operand in (Operand.GLOBAL, Operand.TENSOR_MAP):
-            pointer = call.pointer(at) if operand is Operand.GLOBAL else call.array(at).data
+            pointer = call.pointer(at) if operand is Operand.GLOBAL else call.values[at]
             inputs.append(("l", builder.ptrtoint(pointer, I64)))
         elif operand is Operand.CONSTANT:
             inputs.append(("n", I32(call.types[at].literal_value)))
