@@ -16,7 +16,7 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
 def _one_of(rng: np.random.Generator, choices: Sequence[Any]) -> Any:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def _between(rng: np.random.Generator, low: int, high: int) -> int:
