@@ -2,9 +2,14 @@
 
 import io
 import threading
+from colorsys import hsv_to_rgb
 from typing import Any
 
+from matplotlib.colors import same_color, to_hex
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.spines import Spine
+from matplotlib.text import Text
 
 # Okabe and Ito's palette.
 BLUE, ORANGE, GREEN, RED, PINK, SKY = (
@@ -16,8 +21,13 @@ BLUE, ORANGE, GREEN, RED, PINK, SKY = (
     "#56b4e9",
 )
 GREY = "#8a8a8a"
-SERIES = (BLUE, ORANGE, GREEN, RED, PINK, SKY)
-MARKERS = "os^Dv<>Ph*Xp"
+FAINT = "#8888882e"  # for what is empty, on a page of any colour
+ON_COLOUR = "#111111"  # text on a coloured patch. Pure black would follow the theme
+_INK = "#7b7b7b"  # has the same contrast, 4.3, with a white page and with JupyterLab's dark one
+# Past Okabe and Ito's, hues alone no longer tell curves apart, so markers and dashes differ too.
+SERIES = (BLUE, ORANGE, GREEN, RED, PINK, SKY, "#8f5fd7", "#a3a315", "#a8683f", "#e0218a")
+MARKERS = "os^Dv<>PhXp"
+DASHES = ("-", (0, (6, 1.5)), (0, (4, 1, 1, 1)))
 
 # matplotlib shares caches between figures, and panels draw from several threads.
 drawing = threading.RLock()
@@ -28,9 +38,16 @@ def new_figure(height: float, width: float = 9.0) -> Figure:
 
 
 def series(number: int) -> dict[str, Any]:
-    """A look for the nth curve. Markers tell curves apart without colour."""
-    colour, marker = SERIES[number % len(SERIES)], MARKERS[number % len(MARKERS)]
-    return {"color": colour, "marker": marker, "markersize": 5}
+    """A look for the nth curve. Its markers are hollow, so that they hide no others."""
+    hue = number * 0.618 % 1  # by the golden ratio, no hue comes twice
+    colour = SERIES[number] if number < len(SERIES) else to_hex(hsv_to_rgb(hue, 0.55, 0.7))
+    return {
+        "color": colour,
+        "marker": MARKERS[number % len(MARKERS)],
+        "markersize": 6,
+        "markerfacecolor": "none",
+        "linestyle": DASHES[number % len(DASHES)],
+    }
 
 
 def tidy(axes: Any, grid: str = "both") -> None:
@@ -47,6 +64,21 @@ def encode(figure: Figure, kind: str = "png") -> bytes:
     file = io.BytesIO()
     with drawing:
         figure.savefig(file, format=kind, dpi=90, transparent=kind == "svg")
+    return file.getvalue()
+
+
+def still(figure: Figure) -> bytes:
+    """A PNG for a light page or a dark one: no background, and grey for black. Spoils `figure`."""
+    file = io.BytesIO()
+    with drawing:
+        for axes in figure.axes:
+            axes.tick_params(which="both", colors=_INK)
+        for part in figure.findobj():
+            if isinstance(part, Text | Line2D) and same_color(part.get_color(), "black"):
+                part.set_color(_INK)
+            elif isinstance(part, Spine):
+                part.set_edgecolor(_INK)
+        figure.savefig(file, format="png", dpi=90, transparent=True)
     return file.getvalue()
 
 

@@ -6,6 +6,7 @@ import dis
 import linecache
 import re
 import sys
+import textwrap
 import unicodedata
 from collections import deque
 from collections.abc import Iterator
@@ -15,9 +16,10 @@ from typing import Any
 
 from lab.sim.errors import CompileError
 from lab.sim.frontend import prelude
-from lab.sim.ir.sites import Line, Site
+from lab.sim.ir.sites import Line, Routine, Site
 
 _OWN = "<kernel source>"
+_LIBRARY = ("lab.kernels.", "lab.intrinsics.", "lab.sim.")
 _compiled_texts: deque[str] = deque(maxlen=2048)
 
 
@@ -59,12 +61,21 @@ class Source:
             )
             raise CompileError(f"cannot read {code.co_name} ({code.co_filename}): {problem}")
         self.definition = definition
+        nodes = (node for node in ast.walk(definition) if isinstance(node, ast.stmt | ast.Lambda))
+        lines = self._lines[code.co_firstlineno - 1 : definition.end_lineno]
+        text = textwrap.dedent("\n".join(line.rstrip() for line in lines))
+        self.routine = Routine(
+            code.co_name,
+            code.co_filename,
+            tuple(sorted({node.lineno for node in nodes})),
+            dict(enumerate(text.split("\n"), code.co_firstlineno)),
+            f"{function.__module__}".startswith(_LIBRARY),
+        )
 
     def site(self, node: Any, name: str = "") -> Site:
-        code = self.function.__code__
-        line = Line(code.co_filename, node.lineno, self._lines[node.lineno - 1].strip())
+        line = Line(self.routine.file, node.lineno, self._lines[node.lineno - 1].strip())
         return Site(
-            line, code.co_name, name, is_builtin=self.function.__module__ == prelude.__name__
+            line, self.routine, name, is_builtin=self.function.__module__ == prelude.__name__
         )
 
     def look_up(self, name: str) -> Any:
