@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable
 from functools import partial, wraps
 from pathlib import Path
+from types import CodeType
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -34,16 +35,15 @@ def file_name(path: str) -> str:
     return path if number is None else f"Cell In[{number}]"
 
 
+def _describe(frame: traceback.FrameSummary) -> str:
+    within = f", in {frame.name}" * (frame.name != "<module>")
+    return f"{file_name(frame.filename)}, line {frame.lineno}{within}:\n    {frame.line}"
+
+
 def users_lines(error: BaseException) -> list[str]:
     """The places in the user's own code that an error passed through, the outermost first."""
-    stack = traceback.walk_tb(error.__traceback__)
-    return [
-        f"{file_name(frame.filename)}, line {frame.lineno}"
-        + f", in {frame.name}" * (frame.name != "<module>")
-        + f":\n    {frame.line}"
-        for frame in traceback.StackSummary.extract(stack)
-        if not frame.filename.startswith(_LIBRARIES)
-    ]
+    stack = traceback.extract_tb(error.__traceback__)
+    return [_describe(frame) for frame in stack if not frame.filename.startswith(_LIBRARIES)]
 
 
 def cause(error: BaseException) -> str:
@@ -53,6 +53,16 @@ def cause(error: BaseException) -> str:
         return next((file_name(path) for path in _cells() if path.endswith(found[1])), found[0])
 
     return _CELL_FILE.sub(cell, "\n".join([str(error), *getattr(error, "__notes__", ())]).strip())
+
+
+def locate_undefined_name(error: Exception, code: CodeType) -> None:
+    """Numba says which line is at fault for every mistake but a misspelt name."""
+    for step in dis.get_instructions(code):
+        if f"name {step.argval!r} is not defined" in str(error) and step.positions:
+            number = step.positions.lineno or code.co_firstlineno
+            place = traceback.FrameSummary(code.co_filename, number, code.co_name)
+            error.add_note(f"  {_describe(place)}")
+            return
 
 
 def briefly(function: Callable[P, R]) -> Callable[P, R]:

@@ -15,6 +15,7 @@ from numba.cuda.vectorizers import CUDAVectorize
 
 from lab._numba import HAS_NUMBA_CUDA, cuda
 from lab.base import hardware
+from lab.base.mistakes import briefly
 from lab.dropin import arrays
 from lab.kernels.rung import Launch
 from lab.operations import watching
@@ -139,10 +140,11 @@ def _warn_if_it_will_not_compile(kernel: Any, report: Report) -> None:
     warned = vars(kernel).setdefault("_warned_places", set())
     for hint in report.hints:
         if hint.kind == "will-not-compile" and hint.source not in warned:
-            warnings.warn(f"in kernel {report.kernel}: {hint}", KernelWarning, stacklevel=3)
+            warnings.warn(f"in kernel {report.kernel}: {hint}", KernelWarning, stacklevel=4)
             warned.add(hint.source)
 
 
+@briefly
 def _launch(kernel: Any, grid: Any, block: Any, shared_bytes: int, *args: Any) -> None:
     copies: list[tuple[Any, Any]] = []
     values = _as_declared(kernel, _on_device(args, copies))
@@ -155,7 +157,7 @@ def _launch(kernel: Any, grid: Any, block: Any, shared_bytes: int, *args: Any) -
     if any(fault.severity == "error" for fault in report.faults):
         raise KernelFault(report)
     for fault in report.faults:
-        warnings.warn(f"in kernel {report.kernel}: {fault}", KernelWarning, stacklevel=2)
+        warnings.warn(f"in kernel {report.kernel}: {fault}", KernelWarning, stacklevel=3)
 
 
 def configure(
