@@ -28,7 +28,7 @@ def hint(name: str, step: int = 1) -> Text:
 
 
 def solution(name: str) -> Text:
-    """The source of one kernel that passes."""
+    """The source of one answer that passes."""
     from lab.exercises import solutions
 
-    return listing(getattr(solutions, _named(name).name))
+    return Text(f"```python\n{solutions.source(_named(name).name)}```")

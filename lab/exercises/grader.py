@@ -1,23 +1,21 @@
-"""Runs a kernel on each case of an exercise, and says what is wrong with it."""
+"""Runs an answer on each case of an exercise, and says what is wrong with it."""
 
 import ast
+import traceback
 from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from lab.base.arguments import copied
+from lab.exercises import budgets, outputs, sharing
 from lab.exercises.assignment import Assignment, Case
 from lab.exercises.outcome import Failure, Outcome
+from lab.exercises.running import HostError, Run, run_case
 from lab.exercises.verdict import Status, Verdict
 from lab.kernels.source import source_of
-from lab.prediction.simulation import simulate
-from lab.sim import Report, SimulationLimit
-
-# Every byte of `out` starts as this, which is far less likely an answer than zero or -1.
-LEFTOVER = 0x7F
-# Far more than a case needs, and little enough to stop an endless loop in seconds.
-WORK_LIMIT = 3e8
+from lab.sim import CompileError, SimulationLimit
 
 
 class Exercise(Assignment):
@@ -25,124 +23,132 @@ class Exercise(Assignment):
 
     def check(self, kernel: Any, *, seed: int = 0) -> Verdict:
         """Grade a kernel on the simulator. Whatever is wrong with it goes into the verdict."""
-        outcomes = []
+        outcomes: list[Outcome] = []
         for label, case in self.cases(seed):
-            outcomes.append(_run(self, kernel, label, case))
-            if outcomes[-1].report is None:  # it would be refused, or hang, every time
+            if case.predict_only and not all(outcome.is_right for outcome in outcomes):
+                continue  # the cost of a wrong kernel means nothing
+            run = run_case(kernel, case)
+            outcomes.append(_judged(self, label, run))
+            if run.error:  # it would be refused, or hang, every time
                 break
-        status: Status = "passed"
-        if any(outcome.failures for outcome in outcomes):
-            status = "unfinished" if _has_blanks(kernel) else "failed"
-        return Verdict(self, status, tuple(outcomes))
+        if self.parallel and all(outcome.is_right for outcome in outcomes):
+            outcomes = _with_sharing_judged(outcomes)
+        if not any(outcome.failures for outcome in outcomes):
+            return Verdict(self, "passed", tuple(outcomes))
+        status, blank, is_begun = _how_far(kernel, outcomes)
+        return Verdict(self, status, tuple(outcomes), blank, is_begun)
 
 
-def _run(exercise: Exercise, kernel: Any, label: str, case: Case) -> Outcome:
-    expected = np.array(case.expected, ndmin=1, order="C")
-    out = np.empty(expected.shape, expected.dtype)
-    out.view(np.uint8)[...] = LEFTOVER
-    if case.start is not None:
-        out[...] = case.start
-    before, inputs = out.copy(), copied(case.inputs)
-    report, failures = None, []
-    try:
-        report = simulate(
-            kernel, case.grid, case.block, *inputs, out, limit=WORK_LIMIT, progress=lambda _: None
-        )
-    except SimulationLimit:
-        message = "The kernel does not end, or does far more work than the task needs."
-        failures.append(Failure("error", f"{message} Does every loop advance?"))
-    except Exception as error:  # a kernel compiled with debug=True can raise anything
-        failures.append(Failure("error", f"The kernel cannot run: {error}"))
-
-    # Judged by their bits, since leftovers read as True in a bool and as NaN in a float16.
-    unwritten = (_bits(out) == _bits(before)) & (_bits(out) != _bits(expected))
-    unwritten &= case.start is None
-    wrong = unwritten | ~_matches(out, expected, case.tolerance)
-    if report is not None:
-        failures += _failing_findings(exercise, report)
-        failures += _changed_inputs(case, inputs)
-        if wrong.any():
-            failures.append(Failure("output", _describe(out, expected, wrong, unwritten)))
-        if not failures:  # the cost of a wrong kernel means nothing
-            failures += _overspending(case, report)
-    return Outcome(label, case, out, expected, wrong, unwritten, report, tuple(failures))
-
-
-def _failing_findings(exercise: Exercise, report: Report) -> list[Failure]:
+def _judged(exercise: Exercise, label: str, run: Run) -> Outcome:
+    case, results = run.case, outputs.compared(run.case, run.arguments)
     forbidden = {"will-not-compile", *exercise.forbid}
-    findings = report.faults + [hint for hint in report.hints if hint.kind in forbidden]
-    return [Failure("fault", finding.message, finding) for finding in findings]
+    findings = {  # launches of one kernel repeat them
+        (finding.kind, finding.source): Failure("fault", finding.message, finding)
+        for report in run.reports
+        for finding in report.faults + [hint for hint in report.hints if hint.kind in forbidden]
+    }
+    failures = list(findings.values())
+    if run.error:
+        failures.append(Failure("error", _why_it_stopped(run, run.error)))
+    elif not case.predict_only:
+        failures += _changed_inputs(case, run.arguments)
+        failures += [Failure("output", text) for text in outputs.objections(case, results)]
+    launches, reports = tuple(run.launches), tuple(run.reports)
+    outcome = Outcome(label, case, results, launches, reports, {}, tuple(failures))
+    if failures:  # the cost of a wrong kernel means nothing
+        return outcome
+    seconds = sum(prediction.seconds for prediction in run.predictions)
+    whole, counters = {"launches": len(launches), "seconds": seconds}, outcome.counters
+    spent = {
+        name: whole[name] if name in whole else getattr(counters, name) for name in case.budget
+    }
+    return replace(outcome, spent=spent, failures=tuple(_overspending(run, spent)))
 
 
-def _bits(array: np.ndarray) -> np.ndarray:
-    return array.view(f"V{array.itemsize}")
-
-
-def _matches(out: np.ndarray, expected: np.ndarray, tolerance: Any) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        same = out == expected
-        if expected.dtype.kind in "iu" and not np.any(tolerance):
-            return same
-        got, wanted = (part.astype(np.promote_types(part.dtype, float)) for part in (out, expected))
-        both_nan = np.isnan(got) & np.isnan(wanted)
-        return same | both_nan | (np.isfinite(wanted) & (abs(got - wanted) <= tolerance))
-
-
-def _describe(out: Any, expected: Any, wrong: Any, unwritten: Any) -> str:
-    miswritten = wrong & ~unwritten
-    parts = []
-    if miswritten.any():
-        index, cell = _first(miswritten)
-        parts.append(
-            f"{_share(miswritten)} wrong: {cell} is {_number(out[index])}, "
-            f"and should be {_number(expected[index])}."
+def _why_it_stopped(run: Run, error: BaseException) -> str:
+    if isinstance(error, SimulationLimit):
+        return (
+            "The kernel does not end, or does far more work than the task needs. "
+            "Does every loop advance, and does each thread take only its own part?"
         )
-    if unwritten.any():
-        parts.append(
-            f"{_share(unwritten)} never set, starting with {_first(unwritten)[1]}. "
-            "`out` begins with leftovers, not with zeros."
-        )
-    return " ".join(parts)
+    if isinstance(error, HostError):
+        return str(error)
+    if not run.case.is_host or isinstance(error, CompileError):
+        return f"The kernel cannot run: {error}"
+    frames = traceback.extract_tb(error.__traceback__)
+    own = frames[[frame.name for frame in frames].index("_call_host") + 1 :][:1]
+    where = "".join(f"\n{frame.lineno:>4} | {frame.line}" for frame in own)
+    return f"It stops with {type(error).__name__}: {error}{where}"
 
 
-def _number(value: Any) -> str:
-    """The shortest digits that name it, in Python's notation: NumPy's varies with its version."""
-    return repr(float(str(value))) if isinstance(value, np.floating) else str(value)
-
-
-def _first(marked: np.ndarray) -> tuple[tuple[int, ...], str]:
-    index = tuple(np.argwhere(marked)[0].tolist())
-    return index, f"`out[{', '.join(map(str, index))}]`"
-
-
-def _share(marked: np.ndarray) -> str:
-    count = np.count_nonzero(marked)
-    return f"{count:,} of {marked.size:,} outputs {'is' if count == 1 else 'are'}"
-
-
-def _changed_inputs(case: Case, inputs: Any) -> Iterator[Failure]:
-    for position, (given, now) in enumerate(zip(case.inputs, inputs, strict=True), 1):
+def _changed_inputs(case: Case, arguments: list[Any]) -> Iterator[Failure]:
+    names = " and ".join(f"`{name}`" for name in case.outputs())
+    targets = names + ", and to scratch arrays" * bool(case.scratch)
+    for position, (given, now) in enumerate(zip(case.inputs, arguments, strict=False), 1):
         if isinstance(given, np.ndarray) and given.tobytes() != now.tobytes():
-            yield Failure("input", f"The kernel changed argument {position}. Write only to `out`.")
+            message = f"The kernel changed argument {position}. Write only to {targets}."
+            yield Failure("input", message)
 
 
-def _overspending(case: Case, report: Report) -> Iterator[Failure]:
-    for counter, most in case.budget.items():
-        if (spent := getattr(report.counters, counter)) > most:
-            message = f"The output is right, but `{counter}` is {spent:,}; the budget is {most:,}."
-            yield Failure("budget", message, counter=counter)
+def _overspending(run: Run, spent: dict[str, float]) -> Iterator[Failure]:
+    for name, value in spent.items():
+        if message := budgets.objection(run.case.budget, name, value):
+            if name == "seconds" and value > (budgets.bounds(run.case.budget, name)[1] or np.inf):
+                slowest = max(run.predictions, key=lambda prediction: prediction.seconds)
+                message = " ".join([message, *slowest.advice[:1]])
+            yield Failure("budget", message, counter=name)
 
 
-def _has_blanks(kernel: Any) -> bool:
-    """Whether a `...` still stands in for code, or the body does nothing at all."""
+def _with_sharing_judged(outcomes: list[Outcome]) -> list[Outcome]:
+    """Only the largest case says how many threads are meant to work: a small one has spares."""
+
+    def size(outcome: Outcome) -> tuple[int, int]:
+        case = outcome.case
+        threads = 0 if case.is_host else prod(np.append(case.grid, case.block).tolist())
+        arrays = [*case.inputs, *case.outputs().values()]
+        return threads, sum(array.size for array in arrays if isinstance(array, np.ndarray))
+
+    largest = max((outcome for outcome in outcomes if not outcome.case.predict_only), key=size)
+    rows = max(len(output.out) for output in largest.outputs)
+    if not (unshared := sharing.judge(largest.launches, rows, largest.case.is_host)):
+        return outcomes
+    failures = Failure("sharing", unshared.message, unshared=unshared), *largest.failures
+    return [replace(each, failures=failures) if each is largest else each for each in outcomes]
+
+
+def _wrote_something(outcome: Outcome) -> bool:
+    before = outputs.compared(outcome.case, outcome.case.arguments())
+    pairs = zip(before, outcome.outputs, strict=True)
+    return any(old.out.tobytes() != new.out.tobytes() for old, new in pairs)
+
+
+def _how_far(answer: Any, outcomes: list[Outcome]) -> tuple[Status, int | None, bool]:
+    """The status of an answer that did not pass, the line of a `...`, and whether it has code."""
     try:
-        definition = ast.parse(str(source_of(kernel))).body[0]
+        listing = source_of(answer)
+        definition = ast.parse(str(listing)).body[0]
     except (OSError, TypeError, SyntaxError):
-        return False
+        return "failed", None, True
     if not isinstance(definition, ast.FunctionDef):
-        return False
+        return "failed", None, True
+    idle = [
+        node
+        for node in ast.walk(definition)
+        if isinstance(node, ast.Pass)
+        or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+    ]
+    if all(statement in idle for statement in definition.body):
+        return "unfinished", None, False
     nodes = list(ast.walk(definition))
     indices = {part for n in nodes if isinstance(n, ast.Subscript) for part in ast.walk(n.slice)}
     blanks = {node for node in nodes if isinstance(node, ast.Constant) and node.value is ...}
-    statements = definition.body[1:] if ast.get_docstring(definition) else definition.body
-    return bool(blanks - indices) or all(isinstance(node, ast.Pass) for node in statements)
+    if not (blanks := blanks - indices):
+        return "failed", None, True
+    # A `...` on a line of its own does nothing, so it explains no more than outputs never set.
+    is_a_value = bool(blanks - {getattr(node, "value", None) for node in idle})
+    has_mistakes = any(
+        any(failure.reason != "output" for failure in outcome.failures) or _wrote_something(outcome)
+        for outcome in outcomes
+    )
+    line = list(listing)[min(node.lineno for node in blanks) - 1]
+    return "failed" if has_mistakes and not is_a_value else "unfinished", line, True

@@ -7,9 +7,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from lab.exercises import budgets
 from lab.exercises.outcome import Outcome
 from lab.plots import style
-from lab.sim import Fault, Hint, Report
+from lab.sim import Counters, Fault, Hint, Report
 
 _STATES = {"right": "#dddddd", "wrong": style.RED, "never set": style.BLUE}
 _RIGHT, _WRONG, _UNSET = _STATES.values()
@@ -21,10 +22,12 @@ def draw(outcome: Outcome) -> Figure | None:
     if outcome.wrong.any():
         return _curves(outcome) if outcome.out.ndim == 1 else _maps(outcome)
     first = outcome.failures[0]
-    if first.counter:
-        return _costs(outcome.report, first.counter, outcome.case.budget[first.counter])
-    if first.finding and first.finding.threads:
-        return _threads(first.finding, outcome.case.block)
+    if first.counter and hasattr(Counters, first.counter) and not outcome.case.is_host:
+        least, most = budgets.bounds(outcome.case.budget, first.counter)
+        if least is None and most is not None:
+            return _costs(outcome.report, first.counter, most)
+    if first.finding and first.finding.threads and outcome.launch:
+        return _threads(first.finding, outcome.launch.block)
     return None
 
 

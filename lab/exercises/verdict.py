@@ -5,6 +5,7 @@ from html import escape
 from io import BytesIO
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from lab.exercises import budgets
 from lab.exercises.assignment import Assignment
 from lab.exercises.outcome import Failure, Outcome
 from lab.sim.findings import prose_html
@@ -14,7 +15,12 @@ if TYPE_CHECKING:
 
 Status: TypeAlias = Literal["passed", "failed", "unfinished"]
 _COLOURS = {"passed": "#009e73", "failed": "#d55e00", "unfinished": "#0072b2"}
-_WORDS = {"error": "does not run", "input": "changes an input", "output": "wrong output"}
+_WORDS = {
+    "error": "does not run",
+    "input": "changes an input",
+    "output": "wrong output",
+    "sharing": "the work is not shared out",
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -24,6 +30,8 @@ class Verdict:
     exercise: Assignment
     status: Status
     outcomes: tuple[Outcome, ...]
+    _blank_line: int | None = None  # where a `...` is left among code
+    _is_begun: bool = True
 
     @property
     def passed(self) -> bool:
@@ -41,7 +49,7 @@ class Verdict:
     def first_failed(self) -> Outcome | None:
         """The case to explain. One that is wrong goes before one that only costs too much."""
         failed = [outcome for outcome in self.outcomes if outcome.failures]
-        return min(failed, key=lambda o: o.failures[0].reason == "budget", default=None)
+        return min(failed, key=lambda each: each.failures[0].reason == "budget", default=None)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for JSON."""
@@ -52,7 +60,7 @@ class Verdict:
                     {"reason": f.reason, "kind": f.kind, "message": f.message}
                     for f in outcome.failures
                 ],
-                "counters": asdict(outcome.report.counters) if outcome.report else None,
+                "counters": asdict(outcome.counters) if outcome.report else None,
             }
             for outcome in self.outcomes
         ]
@@ -89,25 +97,42 @@ def _headline(verdict: Verdict) -> str:
 
 
 def _row(outcome: Outcome) -> tuple[str, str, str]:
-    kinds = dict.fromkeys(
-        f"over budget: {f.kind}" if f.counter else _WORDS.get(f.kind, f.kind)
-        for f in outcome.failures
-    )
+    case, over = outcome.case, [failure.counter for failure in outcome.failures if failure.counter]
+    kinds = dict.fromkeys(_WORDS.get(f.kind, f.kind) for f in outcome.failures if not f.counter)
     spending = [
-        f"{counter} {getattr(outcome.report.counters, counter):,} (budget {most:,})"
-        for counter, most in outcome.case.budget.items()
-        if outcome.report
+        f"{budgets.amount(name, outcome.spent[name])} {budgets.WORDS[name].noun} "
+        f"({budgets.allowed(case.budget, name)})"
+        for name in (over if outcome.failures else outcome.spent)
     ]
-    launch = f"grid {outcome.case.grid}, block {outcome.case.block}"
-    return outcome.label, launch, ", ".join(kinds or ["right", *spending])
+    launch = f"grid {case.grid}, block {case.block}"
+    if case.is_host:
+        launch = f"{len(outcome.launches)} launch{'es' * (len(outcome.launches) != 1)}"
+    said = ", ".join([*kinds, *spending])
+    if case.predict_only or not outcome.is_right:
+        return outcome.label, launch, said
+    return (
+        outcome.label,
+        launch,
+        f"right{', but ' if outcome.failures else ', ' * bool(said)}{said}",
+    )
+
+
+def _reminder(verdict: Verdict) -> list[str]:
+    line = verdict._blank_line
+    return [f"There is still a `...` on line {line}."] if line else []
+
+
+def _lead(outcome: Outcome) -> str:
+    is_right = outcome.is_right and not outcome.case.predict_only
+    return f"With {outcome.label}{', the output is right, but' * is_right}:"
 
 
 def _as_text(verdict: Verdict) -> str:
-    lines = [_headline(verdict)]
-    if verdict.status != "unfinished":
+    lines = [_headline(verdict), *_reminder(verdict)]
+    if verdict._is_begun:
         lines += ["  {} ({}): {}".format(*_row(outcome)) for outcome in verdict.outcomes]
         if outcome := verdict.first_failed:
-            lines += ["", f"With {outcome.label}:"]
+            lines += ["", _lead(outcome)]
             lines += [str(failure.finding or failure.message) for failure in outcome.failures]
     return "\n".join(lines)
 
@@ -142,13 +167,13 @@ def _hints_html(verdict: Verdict) -> str:
 
 def _as_html(verdict: Verdict) -> str:
     parts = [f"<b>{prose_html(_headline(verdict))}</b>"]
-    if verdict.status == "unfinished":
-        parts.append(f'<div style="margin:6px 0">{prose_html(verdict.exercise.task)}</div>')
-    else:
+    notes = [verdict.exercise.task] * (verdict.status == "unfinished") + _reminder(verdict)
+    parts += [f'<div style="margin:6px 0">{prose_html(note)}</div>' for note in notes]
+    if verdict._is_begun:
         parts.append(_cases_html(verdict))
         if outcome := verdict.first_failed:
             parts += [
-                f"<b>With {escape(outcome.label)}:</b>",
+                f"<b>{escape(_lead(outcome))}</b>",
                 *map(_failure_html, outcome.failures),
             ]
     if not verdict.passed:

@@ -10,6 +10,7 @@ import lab
 from lab._numba import cuda
 from lab.base.arguments import mapped
 from lab.exercises import EXERCISES, solutions
+from lab.exercises.running import run_case
 from lab.kernels import comparison, matmul, reduction
 from lab.sim.frontend.compiler import compile_kernel
 from lab.sim.runtime.arguments import type_of
@@ -56,7 +57,10 @@ def test_truth_cases(name):
 @pytest.mark.parametrize("name", EXERCISES)
 def test_solutions(name):
     _, case = EXERCISES[name].cases()[0]
-    assert objections(getattr(solutions, name), (*case.inputs, np.array(case.expected))) == []
+    run = run_case(getattr(solutions, name), case)
+    assert run.error is None
+    for launch in run.launches:
+        assert objections(launch.kernel, launch.args) == []
 
 
 @pytest.mark.parametrize(("rung", "dtype"), rung_cases(matmul.LADDER))

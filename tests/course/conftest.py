@@ -9,7 +9,7 @@ PREAMBLE = """\
 import math
 import numpy as np
 from lab._numba import cuda
-from lab.intrinsics import load_vector, mma_float16_k8, pack_half2, store_vector
+from lab.intrinsics import *
 """
 
 

@@ -93,8 +93,10 @@ def test_verdict_is_data():
     assert np.flatnonzero(wrong.first_failed.unwritten).tolist() == list(range(32, 70))
 
 
-def test_budget_names_the_counter_and_both_numbers():
-    assert "`global_load_sectors` is 5; the budget is 4" in repr(COPY.check(wasteful))
+def test_budget_is_told_in_words_with_both_numbers():
+    said = repr(COPY.check(wasteful))
+    assert "It takes 5 sectors loaded, and the budget is at most 4. Memory moves in" in said
+    assert "global_load_sectors" not in said
 
 
 @pytest.mark.parametrize("kernel", [blank, only_pass, half_done])

@@ -1,11 +1,14 @@
-"""The course's exercises, by name. Their starters are in the notebooks."""
+"""The course's exercises, by name, from every file here. Their starters are in the notebooks."""
 
-from lab.exercises.catalogue import limits, memory, numbers, reductions, synchronisation, threads
+from importlib import import_module
+from pkgutil import iter_modules
+
 from lab.exercises.grader import Exercise
 
-EXERCISES = {
-    exercise.name: exercise
-    for topic in (threads, numbers, memory, synchronisation, reductions, limits)
-    for exercise in vars(topic).values()
+_FOUND = [
+    exercise
+    for topic in iter_modules(__path__)
+    for exercise in vars(import_module(f"{__name__}.{topic.name}")).values()
     if isinstance(exercise, Exercise)
-}
+]
+EXERCISES = {exercise.name: exercise for exercise in sorted(_FOUND, key=lambda each: each.name)}
