@@ -160,7 +160,7 @@ def _few_threads(census: _Census, room: int) -> Unshared | None:
         own = work.ravel()[different]
         if work.sum() <= _MINOR * census.accesses.sum():
             continue
-        workers, could = _workers(own), min(room, own.sum())
+        workers, could = _workers(own), min(room, int(own.sum()))
         if workers > _FEWEST * could and (workers > 1 or could < 4):
             continue
         if (busy := _workers(work)) >= 2 * workers:

@@ -19,7 +19,7 @@ def source(name: str) -> str:
     for node in reversed(ast.parse(text).body):
         names = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
         if isinstance(node, ast.FunctionDef):
-            defined, first = {node.name}, [*node.decorator_list, node][0].lineno
+            defined, first = {node.name}, (node.decorator_list or [node])[0].lineno
         else:
             defined, first = {n.id for n in names if isinstance(n.ctx, ast.Store)}, node.lineno
         if defined & needed:
