@@ -1,7 +1,7 @@
 """`lab.matmul`."""
 
 from dataclasses import dataclass, replace
-from math import prod
+from math import inf, prod
 from typing import Any, cast
 
 import numpy as np
@@ -50,7 +50,7 @@ def run(call: Call, a: Any, b: Any, kernel: str, precision: str | None, out: Any
     problem = Matmul(
         dtype=dtype, batch=prod(batch), m=m, k=k, n=n, flex32=bool(precision), **call.target
     )
-    rung, settings = LADDER.select(kernel, problem, call.tuning)
+    LADDER.select(kernel, problem, call.tuning)  # a bad choice is refused before anything runs
     call.expect_result(out, shape, dtype)
     call.backend.expect(prod(batch) * m * n * (4 + k), f"a {m}x{k} by {k}x{n} matmul")
 
@@ -58,25 +58,14 @@ def run(call: Call, a: Any, b: Any, kernel: str, precision: str | None, out: Any
     result = call.output(left, right)
     if not result.size or not k:
         return call.finish(call.zero(result))
-    tiling, split = cast(Tiling, rung.plan(problem, **settings)), settings.get("split", 1)
-    depth = tiling.depth + (split if split > 1 else 0)
-    call.choice = Choice(rung, settings, (replace(tiling, depth=depth),))
-    padded_k, padded_n = round_up(k, tiling.k_step), round_up(n, tiling.width or 1)
     right = call.regrouped(right, 1, 0) if right.ndim == 1 else right
     left, right = _stacked(call, left, (*batch, m, k)), _stacked(call, right, (*batch, k, n))
-    alignment = min(tiling.width * dtype.itemsize, VECTOR_BYTES)
-    left = _fitted(call, left, (m, padded_k), dtype, alignment)
-    right = _fitted(call, right, (padded_k, padded_n), dtype, tiling.b_alignment or alignment)
-    stack = result.laid_out((problem.batch, m, n), dense_strides((1, m, n), dtype.itemsize))
-    wide = stack if padded_n == n else call.empty((problem.batch, m, padded_n), dtype)
-    multiplier = _Multiplier(call, rung, settings, problem)
-    if split == 1:
-        multiplier.launch(left, right, wide)
-    else:
-        for i in range(problem.batch):
-            multiplier.launch_split(*(view.part(0, i, i + 1) for view in (left, right, wide)))
-    if wide is not stack:
-        call.backend.launch(*staging.resize(wide, stack))
+    if kernel == "auto" and not right.strides[0] and (tall := left.regrouped(0, 2, 1)):
+        left, right = tall, right.part(0, 0, 1)  # one b for the whole batch: a single product
+    problem = with_operands(problem, left, right)
+    _Multiplier(call, *LADDER.select(kernel, problem, call.tuning), problem).run(
+        left, right, result
+    )
     return call.finish(result)
 
 
@@ -102,10 +91,31 @@ def _stacked(call: Call, view: View, shape: tuple[int, ...]) -> View:
     return call.regrouped(view.broadcast(shape), len(shape) - 2, 1, 1)
 
 
-def _fitted(call: Call, stack: View, size: tuple[int, int], dtype: DType, alignment: int) -> View:
-    """A stack of matrices in the dtype, size and alignment that the kernel needs."""
+def with_operands(problem: Matmul, a: View, b: View) -> Matmul:
+    """The problem that these stacks set, by their shapes and by how they lie in memory."""
+    facts: dict[str, Any] = {"batch": a.shape[0], "m": a.shape[1]}
+    for name, stack in (("a", a), ("b", b)):
+        down, across = (abs(stack.strides[i]) if stack.shape[i] > 1 else inf for i in (1, 2))
+        stored = _turned(stack, down < across)
+        alignments = (n for n in (16, 8, 4, 2, 1) if _is_ready(stored, problem.dtype, n))
+        facts[f"{name}_transposed"] = down < across
+        facts[f"{name}_alignment"] = next(alignments, VECTOR_BYTES)  # which a copy will have
+    return replace(problem, **facts)
+
+
+def _turned(stack: View, if_so: bool) -> View:
+    return stack.transposed((0, 2, 1)) if if_so else stack
+
+
+def _is_ready(stack: View, dtype: DType, alignment: int) -> bool:
+    """Whether it has the dtype, and contiguous rows with the alignment, if one is asked for."""
     packed = not alignment or (stack.has_aligned_rows(alignment) and min(stack.strides) >= 0)
-    if packed and stack.dtype == dtype and stack.shape[1:] == size:
+    return packed and stack.dtype == dtype
+
+
+def _fitted(call: Call, stack: View, size: tuple[int, ...], dtype: DType, alignment: int) -> View:
+    """A stack of matrices in the dtype, size and alignment that the kernel needs."""
+    if stack.shape[1:] == size and _is_ready(stack, dtype, alignment):
         return stack
     distinct = stack if stack.strides[0] else stack.part(0, 0, 1)  # copy a repeated matrix once
     pitch = round_up(size[1], max(alignment // dtype.itemsize, 1))
@@ -121,6 +131,43 @@ class _Multiplier:
     settings: dict[str, Any]
     problem: Matmul
 
+    def run(self, a: View, b: View, result: View) -> None:
+        call, problem = self.call, self.problem
+        tiling = cast(Tiling, self.rung.plan(problem, **self.settings))
+        split = 1 if tiling.splits_itself else self.settings.get("split", 1)
+        depth = tiling.depth + (split if split > 1 else 0)
+        call.choice = Choice(self.rung, self.settings, (replace(tiling, depth=depth),))
+        shape, padded_n = (
+            (problem.batch, problem.m, problem.n),
+            round_up(problem.n, tiling.width or 1),
+        )
+        a, b = self.prepared(tiling, a, b, padded_n)
+        stack = result.laid_out(shape, dense_strides(shape, result.dtype.itemsize))
+        c = stack if padded_n == problem.n else call.empty((*shape[:2], padded_n), result.dtype)
+        if split == 1:
+            self.launch(a, b, c)
+        else:
+            for i in range(problem.batch):
+                self.launch_split(*(view.part(0, i, i + 1) for view in (a, b, c)))
+        if c is not stack:
+            call.backend.launch(*staging.resize(c, stack))
+
+    def prepared(self, tiling: Tiling, a: View, b: View, padded_n: int) -> tuple[View, View]:
+        """The operands themselves if the kernel can read them, and otherwise copies."""
+        call, problem, dtype = self.call, self.problem, self.problem.dtype
+        if not tiling.keeps_layout:
+            k, alignment = round_up(problem.k, tiling.k_step), tiling.width * dtype.itemsize
+            alignment = min(alignment, VECTOR_BYTES)
+            a = _fitted(call, a, (problem.m, k), dtype, alignment)
+            return a, _fitted(call, b, (k, padded_n), dtype, tiling.b_alignment or alignment)
+
+        def kept(stack: View, transposed: bool, promised: int) -> View:
+            stored, alignment = _turned(stack, transposed), max(tiling.alignment, promised)
+            return _turned(_fitted(call, stored, stored.shape[1:], dtype, alignment), transposed)
+
+        a = kept(a, problem.a_transposed, problem.a_alignment)
+        return a, kept(b, problem.b_transposed, problem.b_alignment)
+
     def launch(self, a: View, b: View, c: View, partial: bool = False) -> None:
         """A grid has at most 65,535 blocks along y and z, so larger problems go in halves."""
         batch, m, n = c.shape
@@ -128,7 +175,7 @@ class _Multiplier:
         tiling = cast(Tiling, self.rung.plan(problem, **self.settings))
         _, grid_y, grid_z = (*tiling.grid, 1, 1)[:3]
         if grid_y <= MAX_GRID[1] and grid_z <= MAX_GRID[2]:
-            self.call.backend.launch(tiling, tiling.arguments(a, b, c))
+            self.call.backend.launch(tiling, self.arguments(tiling, a, b, c))
             return
         axis = 0 if grid_z > MAX_GRID[2] else 1 if m > n else 2
         half = round_up(c.shape[axis] // 2, 256)
@@ -136,6 +183,15 @@ class _Multiplier:
             left = a if axis == 2 else a.part(axis, start, stop)
             right = b if axis == 1 else b.part(axis, start, stop)
             self.launch(left, right, c.part(axis, start, stop), partial)
+
+    def arguments(self, tiling: Tiling, a: View, b: View, c: View) -> tuple[Any, ...]:
+        if tiling.keeps_layout:
+            a, b = _turned(a, self.problem.a_transposed), _turned(b, self.problem.b_transposed)
+        if tiling.workspace is None:
+            return tiling.arguments(a, b, c)
+        totals, tickets = tiling.workspace
+        parts = self.call.empty((max(totals, 1),), accumulator(self.problem.dtype))
+        return tiling.arguments(a, b, c, parts, self.call.tickets(max(tickets, 1)))
 
     def launch_split(self, a: View, b: View, c: View) -> None:
         """Stretches of k become a batch, whose unrounded results are then added up."""

@@ -16,6 +16,7 @@ from lab.accuracy import Expected
 from lab.base import dtypes as dt
 from lab.base.dtypes import DType
 from lab.base.reductions import ARITHMETIC, accumulator_dtype, reduced_axes
+from lab.base.views import Memory, View
 from lab.gpu.array import is_on_gpu
 from lab.kernels import comparison as comparisons
 from lab.kernels import matmul as matmuls
@@ -102,7 +103,10 @@ class MatmulTask(Task):
 
     def problem(self, kernel: str, **target: Any) -> Problem:
         (batch, m, k, n), flex32 = self.shape, bool(self.precision)
-        return matmuls.Matmul(dtype=self.dtype, flex32=flex32, batch=batch, m=m, k=k, n=n, **target)
+        sizes = {"batch": batch, "m": m, "k": k, "n": n}
+        stacks = (View.dense(Memory(0, None), self.dtype, (batch, *s)) for s in ((m, k), (k, n)))
+        problem = matmuls.Matmul(dtype=self.dtype, flex32=flex32, **sizes, **target)
+        return matmul.with_operands(problem, *stacks)
 
     def run(self, call: Call, operands: Any, kernel: str, out: Any) -> Any:
         return matmul.run(call, operands[0], operands[1], kernel, self.precision, out)

@@ -1,5 +1,7 @@
 """`lab.matmul` against NumPy. On the simulator, the `backend` fixture also fails on any fault."""
 
+from math import prod
+
 import numpy as np
 import pytest
 from operands import (
@@ -17,6 +19,8 @@ from lab import testing
 from lab.base import dtypes as dt
 from lab.base.hardware import MAX_GRID
 from lab.kernels.matmul import LADDER
+from lab.operations import matmul
+from lab.operations.call import Call
 
 EVERY_RUNG = pytest.mark.parametrize(("rung", "dtype"), rung_cases(LADDER))
 BASIC_RUNGS = pytest.mark.parametrize(
@@ -215,3 +219,23 @@ def test_more_blocks_than_a_grid_holds(shape, kernel, tuning, backend):
 def test_every_rung_takes_more_blocks_than_a_grid_holds(rung, dtype):
     for shape in [(MAX_GRID[2] + 70, 2, 3, 2), (1, 128 * (MAX_GRID[1] + 2), 1, 1)]:
         check_matmul(*matrices(shape, dtype), "gpu", rung.name, precision_for(rung, dtype))
+
+
+def stored_transposed(x):
+    return np.ascontiguousarray(x.swapaxes(-1, -2)).swapaxes(-1, -2)
+
+
+@BASIC_RUNGS
+@pytest.mark.parametrize("transposed", ["a", "b", "ab"])
+def test_transposed_operands(rung, dtype, transposed, backend):
+    for shape in [(2, 72, 88, 40), (1, 3, 70, 67)]:
+        a, b = matrices(shape, dtype)
+        a, b = (stored_transposed(x) if n in transposed else x for n, x in (("a", a), ("b", b)))
+        check_matmul(a, b, backend, rung.name, precision_for(rung, dtype))
+
+
+def test_a_batch_that_shares_b_is_one_product(backend):
+    a, b, call = random((16, 1, 20), dt.FLOAT32), random((20, 16), dt.FLOAT32), Call(backend)
+    result = matmul.run(call, a, b, "auto", None, None)
+    testing.assert_within_bound(result, testing.expect_matmul(a, b, depth=call.choice.depth))
+    assert prod(call.choice.launches[0].grid) < 16

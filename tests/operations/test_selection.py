@@ -187,7 +187,8 @@ def test_the_environment_sets_only_the_default_backend(monkeypatch):
 
 @pytest.mark.parametrize("ladder", LADDERS, ids=["matmul", "comparison", "reduction"])
 def test_every_rung_has_its_own_step_and_is_documented(ladder, pytestconfig):
-    manual = (pytestconfig.rootpath / "docs" / "kernels.md").read_text()
+    page = "matmul.md" if ladder is matmul_kernels.LADDER else "kernels.md"
+    manual = (pytestconfig.rootpath / "docs" / page).read_text()
     assert len({rung.step for rung in ladder.rungs.values()}) == len(ladder.rungs)
     for rung in ladder.rungs.values():
         rows = [line for line in manual.splitlines() if line.startswith(f"| `{rung.name}` ")]

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lab.base.hardware import ceil_div
+from lab.intrinsics.vectors import VECTOR_BYTES
 from lab.kernels import auto
 from lab.kernels.rung import Family, Launch, Parameter, Problem
 
@@ -29,6 +30,10 @@ class Matmul(Problem):
     n: int
     flex32: bool = False
     partial: bool = False  # c takes unrounded totals, for one part of a split along k
+    a_transposed: bool = False  # its columns lie contiguous in memory, and not its rows
+    b_transposed: bool = False
+    a_alignment: int = VECTOR_BYTES  # those rows or columns start at multiples of so many bytes
+    b_alignment: int = VECTOR_BYTES
 
     def grid(self, rows: int, columns: int) -> tuple[int, int, int]:
         """A block for each tile of c: x counts across, y down, and z through the batch."""
@@ -37,11 +42,20 @@ class Matmul(Problem):
 
 @dataclass(frozen=True)
 class Tiling(Launch):
-    """Operands are padded with zeros, until k is a multiple of `k_step` and n of `width`."""
+    """Operands are padded with zeros, until k is a multiple of `k_step` and n of `width`.
+
+    With `keeps_layout` only c is padded, and a transposed operand comes as it lies in memory:
+    a as [batch, k, row], or b as [batch, column, k].
+    """
 
     k_step: int = 1
-    b_alignment: int = 0  # bytes; if it pays to copy b into rows aligned beyond a vector
-    arguments: Callable[..., tuple[Any, ...]] = lambda a, b, c: (a, b, c)
+    keeps_layout: bool = False
+    alignment: int = 0  # bytes that the rows of a and b must start at, if `width` does not say
+    b_alignment: int = 0  # likewise, if it pays to copy b into rows aligned beyond a vector
+    splits_itself: bool = False  # otherwise a `split` runs as a batch, which a second kernel adds
+    # The lengths of two more arguments: room for unrounded totals, and `Call.tickets`.
+    workspace: tuple[int, int] | None = None
+    arguments: Callable[..., tuple[Any, ...]] = lambda *arrays: arrays
 
 
 def tensor_core_depth(k: int) -> int:
