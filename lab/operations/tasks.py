@@ -103,7 +103,7 @@ class MatmulTask(Task):
 
     def problem(self, kernel: str, **target: Any) -> Problem:
         (batch, m, k, n), flex32 = self.shape, bool(self.precision)
-        sizes = {"batch": batch, "m": m, "k": k, "n": n}
+        sizes: dict[str, Any] = {"batch": batch, "m": m, "k": k, "n": n}
         stacks = (View.dense(Memory(0, None), self.dtype, (batch, *s)) for s in ((m, k), (k, n)))
         problem = matmuls.Matmul(dtype=self.dtype, flex32=flex32, **sizes, **target)
         return matmul.with_operands(problem, *stacks)
