@@ -53,17 +53,21 @@ def _emit_remote(call: CallSite) -> Any:
     return array._getvalue()
 
 
+def cluster_rank() -> int:
+    """This block's number in its cluster, from 0."""
+    raise TypeError("cluster_rank can only be called inside a kernel")
+
+
 _compiler.register(cluster_dims, _dims_type, _emit_dims)
 _compiler.register(remote_shared, _remote_type, _emit_remote)
+_compiler.register(
+    cluster_rank,
+    lambda types: types.int32,
+    lambda call: call.asm("mov.u32 $0, %cluster_ctarank;", "=r", (), I32, pure=True),
+)
 
 
-@instruction("mov.u32 $0, %cluster_ctarank;", result=dt.INT32, cc=LEAST_CC, role="arithmetic")
-def cluster_rank(machine: Machine) -> Any:
-    """`cluster_rank()`: this block's number in its cluster, from 0."""
-    return machine.ranks()
-
-
-@instruction("barrier.cluster.arrive;", cc=LEAST_CC, role="barrier")
+@instruction("barrier.cluster.arrive;", cc=LEAST_CC, role="arrival")
 def cluster_arrive(machine: Machine) -> None:
     """`cluster_arrive()`: the first half of `cluster_sync`. The thread goes on."""
     machine.arrive_in_cluster(relaxed=False)
@@ -72,14 +76,14 @@ def cluster_arrive(machine: Machine) -> None:
 @instruction(
     "fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;",
     cc=LEAST_CC,
-    role="barrier",
+    role="arrival",
 )
 def cluster_arrive_relaxed(machine: Machine) -> None:
     """`cluster_arrive_relaxed()`: cheaper, but hands over only this thread's `barrier_init`."""
     machine.arrive_in_cluster(relaxed=True)
 
 
-@instruction("barrier.cluster.wait;", cc=LEAST_CC, role="barrier")
+@instruction("barrier.cluster.wait;", cc=LEAST_CC, role="meeting")
 def cluster_wait(machine: Machine) -> None:
     """`cluster_wait()`: after arriving, wait until every thread of the cluster has."""
 

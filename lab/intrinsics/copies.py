@@ -16,7 +16,11 @@ def copy_async(machine: Machine, target: Any, source: Any) -> None:
 
 
 @instruction(
-    "cp.async.ca.shared.global.L2::128B [$0], [$1], 4;", Operand.SHARED, Operand.GLOBAL, cc=(8, 0)
+    "cp.async.ca.shared.global.L2::128B [$0], [$1], 4;",
+    Operand.SHARED,
+    Operand.GLOBAL,
+    cc=(8, 0),
+    nbytes=4,
 )
 def copy_word_async(machine: Machine, target: Any, source: Any) -> None:
     """`copy_word_async(shared, index, array, index)`: as `copy_async`, for 4 aligned bytes."""

@@ -17,9 +17,10 @@ from lab.base.dtypes import DType
 from lab.base.hardware import Capability
 from lab.intrinsics import _compiler
 from lab.intrinsics._compiler import I32, I64, CallSite
-from lab.intrinsics.vectors import indexes_one_element
+from lab.intrinsics.vectors import VECTOR_BYTES, indexes_one_element
 
-Role = Literal["arithmetic", "load", "asynchronous", "poll", "barrier"]
+# At a "meeting", threads wait for each other. Its meaning is in the simulator's scheduler.
+Role = Literal["arithmetic", "load", "asynchronous", "poll", "arrival", "meeting"]
 TENSOR_MAP_TYPE = "TensorMap"  # the name of its type in Numba; see `gpu/tensor_maps.py`
 REGISTER_CLASSES = {
     dt.FLOAT16: "h",
@@ -71,8 +72,7 @@ class Machine(Protocol):
     def wait(self, queue: Queue, pending: int) -> None: ...
     def fence(self, what: Literal["shared", "totals"]) -> None: ...
     def barriers(self, place: Any, resetting: bool = False) -> Any: ...
-    def ranks(self) -> np.ndarray: ...
-    def in_block(self, place: Any, ranks: np.ndarray) -> Any: ...
+    def arrive_remote(self, place: Any, ranks: np.ndarray) -> None: ...
     def arrive_in_cluster(self, relaxed: bool) -> None: ...
     def multicast(self, barrier: Any, target: Any, data: np.ndarray, masks: Any) -> None: ...
     def read_box(self, barriers: Any, tensor: Any, corner: np.ndarray) -> np.ndarray: ...
@@ -91,6 +91,7 @@ class MachineInstruction:
     team: int  # this many neighbouring threads must run it together
     flops: Any  # for each thread; like `ptx`, it may depend on the length of TOTALS
     role: Role
+    nbytes: int  # that each thread loads or copies
 
     def __str__(self) -> str:
         return self.name
@@ -105,7 +106,7 @@ class MachineInstruction:
 
     @property
     def writes_first_operand(self) -> bool:
-        return self.operands[:1] == (Operand.TENSOR_MAP,) and self.role != "load"
+        return self.operands[:1] == (Operand.TENSOR_MAP,) and Operand.SHARED in self.operands
 
     def flops_for(self, constants: Sequence[Any]) -> int:
         """Given the value of each argument that is a constant."""
@@ -132,6 +133,7 @@ def instruction(
     team: int = 1,
     flops: Any = 0,
     role: Role = "asynchronous",
+    nbytes: int = VECTOR_BYTES,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Turn a meaning into the function that kernels call. In `ptx`, results are numbered first."""
 
@@ -142,7 +144,7 @@ def instruction(
         for attribute in ("__name__", "__qualname__", "__module__", "__doc__"):
             setattr(in_kernels_only, attribute, getattr(meaning, attribute))
         spec = MachineInstruction(
-            meaning.__name__, ptx, operands, result, meaning, cc, team, flops, role
+            meaning.__name__, ptx, operands, result, meaning, cc, team, flops, role, nbytes
         )
         INSTRUCTIONS[in_kernels_only] = spec
         _compiler.register(

@@ -10,6 +10,7 @@ from lab.base import dtypes as dt
 from lab.intrinsics.instruction import Machine, Operand, instruction
 
 _HOPPER = (9, 0)
+NAMED_BARRIERS = range(1, 16)  # `cuda.syncthreads()` takes number 0
 
 
 @instruction(
@@ -42,7 +43,7 @@ def barrier_arrive_remote(machine: Machine, place: Any, rank: Any) -> None:
 
     It tells that block that this thread has finished reading. It does not hand over stores.
     """
-    machine.barriers(machine.in_block(place, rank)).arrive(nbytes=0)
+    machine.arrive_remote(place, rank)
 
 
 @instruction(
@@ -73,7 +74,7 @@ def barrier_wait(barriers: Any, index: int, parity: int) -> None:
         pass
 
 
-@instruction("barrier.sync $0, $1;", dt.UINT32, dt.UINT32, cc=(7, 0), role="barrier")
+@instruction("barrier.sync $0, $1;", dt.UINT32, dt.UINT32, cc=(7, 0), role="meeting")
 def sync_named(machine: Machine, number: Any, threads: Any) -> None:
     """`sync_named(number, threads)`: `cuda.syncthreads()` for so many threads, in whole warps.
 

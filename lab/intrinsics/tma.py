@@ -84,7 +84,7 @@ def tma_load_multicast(
     machine.multicast(barrier, target, box[:, swizzle(np.arange(box.shape[1]))], mask)
 
 
-@instruction("prefetch.tensormap [$0];", Operand.TENSOR_MAP, cc=_HOPPER, role="load")
+@instruction("prefetch.tensormap [$0];", Operand.TENSOR_MAP, cc=_HOPPER)
 def tma_prefetch_map(machine: Machine, tensor: Any) -> None:
     """`tma_prefetch_map(tensor_map)`: fetch the descriptor now, so that its first use need not."""
 

@@ -128,7 +128,7 @@ class Pricer:
                 self._shared(max(traffic.hot_seconds, spread)),
                 max(in_l2, spread),
             )
-        cycles[L2] = max(self._shared(in_l2), nbytes / gpu.l2_bytes_per_cycle)
+        cycles[L2] = max(self._shared(in_l2), nbytes * traffic.receivers / gpu.l2_bytes_per_cycle)
         in_dram = max(
             traffic.dram_bytes / bandwidth, traffic.dram_lines * traffic.at_random / scattered
         )

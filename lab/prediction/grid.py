@@ -1,13 +1,13 @@
 """Chooses the blocks that stand for a grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from lab.base.hardware import WARP_SIZE, round_up
-from lab.sim.runtime.launch import Dim3
+from lab.sim.runtime.launch import Dim3, LaunchState
 
 # Multiples of these spread evenly over a cube, and fall in with no pattern of a kernel's.
 SCATTER = 0.6180339887498949, 0.7548776662466927, 0.5698402909980532
@@ -22,6 +22,13 @@ class Blocks:
     shared_bytes: int
     numbers: np.ndarray
     weights: np.ndarray
+    cluster: int = 1  # blocks in each; a sample has whole ones
+
+    def as_clusters(self) -> "Blocks":
+        """The same sample, with each cluster taken as one block."""
+        size, (x, y, z) = self.cluster, self.grid
+        numbers, weights = self.numbers[::size] // size, self.weights[::size]
+        return replace(self, grid=(x // size, y, z), numbers=numbers, weights=weights, cluster=1)
 
     @property
     def threads(self) -> int:
@@ -47,6 +54,7 @@ class Blocks:
         return {
             "threadIdx": own,
             "blockIdx": first,
+            "rank": first % self.cluster,
             "blockDim": width,
             "gridDim": np.int64(self.grid[axis]),
             "grid": first * width + own if name == "grid" else None,
@@ -56,23 +64,32 @@ class Blocks:
         }.get(name, (1 << thread % WARP_SIZE) - 1)
 
 
-def choose(grid: Dim3, block: Dim3, shared_bytes: int, wanted: int, in_clusters: bool) -> Blocks:
-    """About `wanted` blocks. In clusters they have neighbours, to show what those share."""
+def choose(launch: LaunchState, wanted: int, in_pairs: bool) -> Blocks:
+    """About `wanted` blocks. In pairs they have neighbours, to show what those share."""
+    size, (x, y, z) = launch.program.cluster, launch.grid
+    clusters, weights = _spread((x // size, y, z), max(wanted // size, 2), in_pairs)
+    numbers = (size * clusters[:, None] + np.arange(size)).ravel()
+    return Blocks(
+        launch.grid, launch.block, launch.shared_bytes, numbers, weights.repeat(size), size
+    )
+
+
+def _spread(grid: Dim3, wanted: int, in_pairs: bool) -> tuple[np.ndarray, np.ndarray]:
     total = prod(grid)
     if total <= wanted + 2:
-        return Blocks(grid, block, shared_bytes, np.arange(total), np.ones(total))
+        return np.arange(total), np.ones(total)
     axes = [axis for axis in range(3) if grid[axis] > 1]
-    count, chosen = max(wanted // (1 + len(axes)), 2) if in_clusters else wanted, set()
+    count, chosen = max(wanted // (1 + len(axes)), 2) if in_pairs else wanted, set()
     for n in range(count):
         fractions = [(n + 0.5) * step % 1 for step in SCATTER]
         fractions[axes[-1]] = (n + 0.25 + fractions[2] / 2) / count
         number = sum(int(fractions[axis] * grid[axis]) * prod(grid[:axis]) for axis in axes)
         chosen.add(number)
-        for axis in axes if in_clusters else ():
+        for axis in axes if in_pairs else ():
             step = prod(grid[:axis])
             chosen.add(number + (step if number // step % grid[axis] + 1 < grid[axis] else -step))
     # The first and the last block often have tasks of their own, so they stand for no others.
     numbers = np.array(sorted(chosen | {0, total - 1}))
     weights = np.full(len(numbers), (total - 2) / (len(numbers) - 2))
     weights[[0, -1]] = 1
-    return Blocks(grid, block, shared_bytes, numbers, weights)
+    return numbers, weights

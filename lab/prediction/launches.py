@@ -21,7 +21,7 @@ from lab.prediction.sampling import Progress
 from lab.sim.errors import LaunchError
 from lab.sim.frontend.compiler import compile_kernel, parameter_names, python_function
 from lab.sim.runtime.budget import Budget
-from lab.sim.runtime.launch import Dim3, LaunchState, dimensions
+from lab.sim.runtime.launch import LaunchState, dimensions
 
 _SAMPLED_THREADS = 3072
 _LEAST_BLOCKS, _MOST_BLOCKS = 6, 24
@@ -86,7 +86,7 @@ def predict_launch(
     occupancy = hardware.occupancy(prod(block), launch.total_shared, registers, gpu.cc)
     occupancy = replace(occupancy, registers_from="estimated")
     warm = frozenset(n for n, a in arguments.allocations.items() if a in (in_l2 or ()))
-    samples = _samples(code, arguments, grid, block, int(shared_bytes), progress)
+    samples = _samples(code, arguments, launch, progress)
     resident = max(occupancy.blocks, 1)
     timing = model.estimate(code, *samples, gpu, resident, launch.total_shared, spilled, warm)
     fixed = gpu.launch_seconds if in_l2 is None else gpu.next_launch_seconds
@@ -94,24 +94,21 @@ def predict_launch(
 
 
 def _samples(
-    code: FlatKernel,
-    arguments: Arguments,
-    grid: Dim3,
-    block: Dim3,
-    shared_bytes: int,
-    progress: Progress,
+    code: FlatKernel, arguments: Arguments, launch: LaunchState, progress: Progress
 ) -> tuple[sampling.Sample, sampling.Sample]:
     """One with addresses, and one with enough blocks to count instructions by."""
-    threads = hardware.round_up(prod(block), hardware.WARP_SIZE)
+    threads = hardware.round_up(prod(launch.block), hardware.WARP_SIZE)
     count = min(max(_SAMPLED_THREADS // threads, _LEAST_BLOCKS), _MOST_BLOCKS)
-    sample = sampling.take(
-        code, arguments, grids.choose(grid, block, shared_bytes, count, True), progress
-    )
+    sample = sampling.take(code, arguments, grids.choose(launch, count, True), progress)
     sizes = [1 + sum(sum(node.cost) for node in region.nodes) for region in code.regions]
     work = sizes @ sample.visits.sum(axis=2)
     affordable = int(count * _WIDER_WORK / sample.work)
     more = min(_WIDER_THREADS // threads, _WIDER_BLOCKS, affordable)
-    if len(work) == prod(grid) or more < 2 * count or np.std(work) <= _UNEVEN * np.mean(work):
+    if (
+        len(work) == prod(launch.grid)
+        or more < 2 * count
+        or np.std(work) <= _UNEVEN * np.mean(work)
+    ):
         return sample, sample
-    blocks = grids.choose(grid, block, shared_bytes, more, False)
+    blocks = grids.choose(launch, more, False)
     return sample, sampling.take(code, arguments, blocks, progress, watches=False)

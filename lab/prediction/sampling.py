@@ -17,6 +17,7 @@ from lab.prediction import exchanges, rounds
 from lab.prediction.compiler.code import (
     ACCESSES,
     ALLOCATION_BITS,
+    RANK_BITS,
     FlatKernel,
     Node,
     RolledLoop,
@@ -53,6 +54,7 @@ class Sample:
     allocations: dict[int, Allocation]
     requests: dict[Node, list[Observation]] = field(default_factory=lambda: defaultdict(list))
     stand_ins: dict[Node, Node] = field(default_factory=dict)  # for each access, the one watched
+    receivers: dict[Node, float] = field(default_factory=dict)  # the blocks that get each box
     work: float = 0
 
 
@@ -182,6 +184,8 @@ class _Run:
             args[0] & OFFSET_MASK,
             node.dtype.itemsize,
         )
+        if node.place.is_remote:
+            offsets = self._in_cluster(offsets, homes)
         results = [np.zeros(self.shape, node.dtype) for _ in range(node.place.count)]
         reached = homes[mask]
         is_one = reached.min() == reached.max()
@@ -202,6 +206,15 @@ class _Run:
                     result[lanes] = exchanges.atomic(node.detail, allocation, at, given)
         return results[0] if len(results) == 1 else tuple(results)
 
+    def _in_cluster(self, offsets: np.ndarray, homes: np.ndarray) -> np.ndarray:
+        """From a block's own copy of shared memory, the way to that of the rank in the offset."""
+        named, inside = np.divmod(offsets, 1 << RANK_BITS)
+        steps = np.where(named > 0, named - 1 - self.blocks.register("rank", 0), 0)
+        for home in self.copies:
+            each = self.sample.allocations[home].nbytes // self.shape[0]
+            inside = inside + (homes == home) * steps * each
+        return inside
+
     def _watch(self, node: Node, mask: np.ndarray, weight: float) -> None:
         is_full = self.requested > _MOST_SECTORS
         if is_full and self.sample.requests[node]:
@@ -209,7 +222,8 @@ class _Run:
         addresses = np.where(mask, self.values[node.args[0]], -1)
         if node.detail == "box":
             operands = [np.broadcast_to(self.values[arg], self.shape) for arg in node.args]
-            addresses = exchanges.box_rows(mask, *operands)
+            addresses = exchanges.box_rows(mask, *operands[:-1])
+            self.sample.receivers[node] = float(np.bitwise_count(operands[-1][mask]).mean())
         elif is_full:  # one warp stands for its block
             lanes = (mask.argmax(axis=1)[:, None] & -WARP_SIZE) + np.arange(WARP_SIZE)
             addresses = np.take_along_axis(addresses, lanes, axis=1)

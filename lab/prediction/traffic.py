@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import reduce
 from math import ceil, exp, prod, sqrt
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ class Traffic:
     ideal_sectors: float = 0
     repeats: float = 1  # the most lanes at one address
     repeating: float = 0  # the lanes whose address an earlier lane has too
+    receivers: float = 1  # the blocks that a box goes to
     l2_lines: float = 0
     l2_sectors: float = 0
     in_common: float = 0  # the share of those that other blocks are reading at the same time
@@ -152,7 +154,9 @@ class Analysis:
         traffic.ideal_sectors = share @ np.ceil(is_there.sum(axis=1) * place.nbytes / SECTOR)
         lines = (_differs(rows >> 7) & is_there).sum(axis=1)
         if is_box:
-            traffic.wavefronts = traffic.ideal_wavefronts = share @ lines
+            # A block receives as much of its neighbours' multicasts as they do of its own.
+            traffic.receivers = self.sample.receivers[node]
+            traffic.wavefronts = traffic.ideal_wavefronts = share @ lines * traffic.receivers
             traffic.ideal_sectors = traffic.sectors
         else:
             some = slice(None, None, ceil(len(rows) / _LOOKED_UP) | 1)
@@ -338,8 +342,11 @@ class Analysis:
         chosen = chosen & (nbytes > 0)
         bursts, block = t.sector[chosen] >> 1, t.block[chosen]
         own = [np.unique(bursts[block == row]) for row in range(len(blocks.numbers))]
-        whole = wave = by_blocks / prod(blocks.grid)
-        room = float(self.residence.blocks * self.residence.multiprocessors)
+        room = self.residence.blocks * self.residence.multiprocessors / blocks.cluster
+        # Blocks of one cluster often read apart, and then share with those of the next.
+        apart, size, blocks = sum(map(len, own)), blocks.cluster, blocks.as_clusters()
+        own = [reduce(np.union1d, own[row : row + size]) for row in range(0, len(own), size)]
+        whole = wave = by_blocks / prod(blocks.grid) * (sum(map(len, own)) / apart)
         for axis, length in enumerate(blocks.grid):
             pairs = blocks.neighbours(axis)
             both = sum(len(np.intersect1d(own[a], own[b], True)) for a, b in pairs)

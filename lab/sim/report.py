@@ -40,6 +40,8 @@ class Counters:
     shared_atomic_bytes: int = 0
     shared_atomic_conflicts: int = 0
     shared_atomic_contention: int = 0
+    remote_requests: int = 0  # loads, stores and atomics through `remote_shared`
+    remote_bytes: int = 0
 
     @property
     def bank_conflicts(self) -> int:
@@ -73,6 +75,7 @@ _COLUMNS = {
     "global atomics": lambda c: c.global_atomics,
     "shared atomics": lambda c: c.shared_atomics,
     "contention": lambda c: c.global_atomic_contention + c.shared_atomic_contention,
+    "remote requests": lambda c: c.remote_requests,
     "flops": lambda c: c.flops,
     "active lanes": lambda c: round(c.active_lanes),
 }

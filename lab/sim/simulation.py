@@ -143,7 +143,7 @@ def _run(
         budget.sample = partial(sampling.work_of_a_thread, launch, values)
     try:
         budget.expect_threads()
-        waves = boxes(launch.grid, wave_blocks)
+        waves = boxes(launch.grid, wave_blocks, launch.program.cluster)
         for corner, extent in waves if launch.turns > 0 else reversed(list(waves)):
             wave = Wave(launch, corner, extent)
             budget.start_wave(wave.size)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lab.base import dtypes as dt
 from lab.prediction.compiler.builder import Optimiser
-from lab.prediction.compiler.code import Node, split
+from lab.prediction.compiler.code import ALLOCATION_BITS, RANK_BITS, Node, split
 from lab.sim.ir.opcodes import Op, Space
 
 
@@ -23,6 +23,7 @@ class Window:
     address: Node
     shape: tuple[Node, ...]
     strides: tuple[Node, ...]
+    is_remote: bool = False
 
 
 def zipped(values: Sequence[Any], join: Callable[..., Node]) -> Any:
@@ -36,7 +37,9 @@ def zipped(values: Sequence[Any], join: Callable[..., Node]) -> Any:
     if isinstance(first, Window):
         layout = zipped([(v.address, v.shape, v.strides) for v in values], join)
         home = first.home if all(v.home == first.home for v in values) else None
-        return Window(first.space, home, first.dtype, *layout)
+        address, shape, strides = layout
+        is_remote = any(v.is_remote for v in values)
+        return Window(first.space, home, first.dtype, address, shape, strides, is_remote)
     return None
 
 
@@ -163,3 +166,12 @@ def reinterpreted(b: Optimiser, array: Window, dtype: Any) -> Window:
     nbytes, size = b.multiply(array.shape[-1], b.integer(array.dtype.itemsize)), dtype.itemsize
     shape = *array.shape[:-1], b.on_integers(Op.FLOOR_DIVIDE, nbytes, b.integer(size))
     return replace(array, dtype=dtype, shape=shape, strides=(*array.strides[:-1], b.integer(size)))
+
+
+def remote(b: Optimiser, array: Window, rank: Node) -> Window:
+    address = array.address
+    if array.is_remote:
+        others = ~((1 << ALLOCATION_BITS) - (1 << RANK_BITS))
+        address = b.on_integers(Op.AND, address, b.integer(others))
+    moved = b.multiply(b.add(b.widened(rank), b.integer(1)), b.integer(1 << RANK_BITS))
+    return replace(array, address=b.add(address, moved), is_remote=True)

@@ -10,6 +10,8 @@ from lab.sim.ir.sites import Site
 
 # An address is the number of an allocation, shifted by this, plus an offset in bytes.
 ALLOCATION_BITS = 48
+# In the shared memory of a cluster, the offset has one more than the rank, shifted by this.
+RANK_BITS = 32
 
 Kind: TypeAlias = Literal[
     "constant",
@@ -54,6 +56,7 @@ class Reach:
     nbytes: int  # for each thread; zero once a neighbouring access has taken it over
     count: int = 1
     is_background: bool = False  # the thread does not wait for it
+    is_remote: bool = False  # in another block's shared memory
 
 
 @dataclass(eq=False, slots=True)

@@ -70,7 +70,7 @@ class Operations:
             case Op.PICK:
                 return self._pick(args[0], b.widened(args[1]))
             case Op.REGISTER:
-                varies = detail[0] not in ("blockIdx", "blockDim", "gridDim", "gridsize")
+                varies = detail[0] not in ("blockIdx", "blockDim", "gridDim", "gridsize", "rank")
                 low, high = limits(operation.dtype)
                 known = {"varies": varies, "low": low, "high": high}
                 return b.once("register", operation.dtype, detail=detail, **known)
@@ -91,6 +91,8 @@ class Operations:
                 return arrays.reshaped(b, args[0], args[1:])
             case Op.REINTERPRET:
                 return arrays.reinterpreted(b, args[0], operation.dtype)
+            case Op.REMOTE:
+                return arrays.remote(b, args[0], args[1])
             case Op.DECLARE:
                 return self._declare(detail, path)
             case Op.CONSTANT_ARRAY:
@@ -171,7 +173,7 @@ class Operations:
         each, loaded = min(count, max(VECTOR_BYTES // size, 1)), ()
         for first in range(0, count, each):
             at = b.add(address, b.integer(first * size))
-            place = Reach(array.space, array.home, each * size, each)
+            place = Reach(array.space, array.home, each * size, each, is_remote=array.is_remote)
             if op in (Op.LOAD, Op.LOAD_VECTOR):
                 loaded += self._load(array.dtype, at, place, path)
                 continue
@@ -270,6 +272,10 @@ class Operations:
                     inputs += values[0] if isinstance(operand, Registers) else values
         many = isinstance(spec.result, Registers)
         dtypes = [spec.result.dtype] * spec.result.length if many else []
+        if spec.operands == (Operand.TENSOR_MAP,):  # a prefetch
+            return None
+        if spec.name == "cluster_arrive":  # it waits until the thread's stores are out
+            self._fence("fence", path, op=Op.FENCE, detail=Scope.CLUSTER)
         if spec.role == "load":
             array, address = given[Operand.SHARED]
             return self._load(dt.UINT32, address, Reach("shared", array.home, 16, 4), path)
@@ -279,13 +285,14 @@ class Operations:
         if Operand.GLOBAL in given:  # a copy: a load and a store that nobody waits for
             for kind, operand in (("load", Operand.GLOBAL), ("store", Operand.SHARED)):
                 array, address = given[operand]
-                place = Reach(array.space, array.home, VECTOR_BYTES, is_background=True)
+                place = Reach(array.space, array.home, spec.nbytes, is_background=True)
                 b.emit(kind, None, address, place=place, varies=True)  # type: ignore[arg-type]
             return None
         if tensor := given.get(Operand.TENSOR_MAP):
             (array, rows), corner = tensor, given[Registers(dt.INT32, 3)]
             place = Reach("global", array.home, VECTOR_BYTES, is_background=True)
-            box = *map(b.widened, (*corner, rows)), *array.shape, *array.strides
+            receivers = given.get(dt.UINT32, b.integer(1))  # a bit for each block
+            box = *map(b.widened, (*corner, rows)), *array.shape, *array.strides, receivers
             direction: Kind = "store" if spec.writes_first_operand else "load"
             b.emit(direction, array.dtype, array.address, *box, detail="box", place=place)
             return None

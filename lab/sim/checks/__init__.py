@@ -3,6 +3,7 @@
 from lab.intrinsics.instruction import Operand
 from lab.sim.checks.barriers import BarrierCheck
 from lab.sim.checks.bounds import BoundsCheck
+from lab.sim.checks.clusters import ClusterCheck
 from lab.sim.checks.races import RaceCheck
 from lab.sim.checks.totals import TotalsCheck
 from lab.sim.checks.unwritten import UnwrittenCheck
@@ -10,7 +11,11 @@ from lab.sim.runtime.launch import LaunchState
 
 
 def attach(launch: LaunchState) -> None:
-    for check in (BoundsCheck, RaceCheck, UnwrittenCheck, BarrierCheck):
-        check(launch)
+    BoundsCheck(launch)
+    races = RaceCheck(launch)
+    if launch.program.cluster > 1:
+        ClusterCheck(launch, races.ordering)
+    UnwrittenCheck(launch)
+    BarrierCheck(launch)
     if any(Operand.TOTALS in instruction.operands for instruction in launch.program.instructions):
         TotalsCheck(launch)

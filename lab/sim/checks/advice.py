@@ -74,6 +74,9 @@ def for_race(
     theirs = access.positions[access.threads == others[0]]
     if same_line and (at_once or (access.kind == "store" and access.positions[lanes[0]] in theirs)):
         return "Give each thread its own element, or combine their values with `cuda.atomic`."
+    bits, cluster = wave.launch.block_bits, wave.launch.program.cluster
+    if across_blocks and ((others >> bits) // cluster == (mine >> bits) // cluster).all():
+        return _within_cluster(access, earlier, later)
     if across_blocks:
         return _across_blocks(access, earlier)
     advice = _barrier(earlier, later)
@@ -85,6 +88,23 @@ def for_race(
         if wave.block_size <= WARP_SIZE or later.is_partial:
             advice += " Where only one warp is involved, use `cuda.syncwarp()` instead."
     return advice
+
+
+def _within_cluster(access: Access, earlier: Action, later: Action) -> str:
+    if access.is_on_mbarrier:
+        return "Put a cluster barrier between `barrier_init` and any use by another block."
+    if earlier.awaited_by == "barrier_wait":
+        return "Wait for it first, with `barrier_wait` in each block that it writes to."
+    if later.awaited_by == "barrier_wait" and earlier.kind == "load":
+        return (
+            "A multicast overwrites every block in its mask. Have the readers in each of them call "
+            "`barrier_arrive_remote` when they are done, and wait for all of those arrivals first."
+        )
+    return (
+        "`cuda.syncthreads()` does not order different blocks. Put `cluster_sync()` between the "
+        "two accesses. `barrier_arrive_remote` hands over no stores, and `cluster_arrive_relaxed` "
+        "no loads either."
+    )
 
 
 def _across_blocks(access: Access, earlier: Action) -> str:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from lab.base.hardware import WARP_SIZE
+from lab.intrinsics.mbarrier import NAMED_BARRIERS
 from lab.sim.findings import Fault
 from lab.sim.ir.opcodes import Scope
 from lab.sim.ir.sites import Site
@@ -31,6 +33,8 @@ class BarrierCheck(Observer):
             Deadlock: self._deadlock,
             Trouble.OUTSIDE_MASK: self._outside_mask,
             Trouble.INCOMPLETE_TEAM: self._incomplete_team,
+            Trouble.UNPAIRED: self._unpaired,
+            Trouble.MISCOUNTED: self._miscounted,
         }
 
     def _start_wave(self, event: WaveStarted) -> None:
@@ -39,7 +43,11 @@ class BarrierCheck(Observer):
 
     def _barrier(self, event: Met) -> None:
         groups, exits, grid_wide = event.groups, event.exits, event.scope is Scope.GRID
-        if groups[0].mask is None or self._deadlocked:
+        # The threads at a cluster's or a named barrier may meet from different lines.
+        if groups[0].mask is None or self._deadlocked or event.scope is Scope.NAMED:
+            return
+        if event.scope is Scope.CLUSTER:
+            self._check_cluster(event)
             return
         teams = [self._teams(group.active, grid_wide) for group in groups]
         for number, group in enumerate(groups):
@@ -53,6 +61,19 @@ class BarrierCheck(Observer):
                     hangs = grid_wide and bool(self.wave.by_block(gone)[:, 0].any())
                     self._report_exit(self._within(group, both), leavers, site, hangs)
 
+    def _check_cluster(self, event: Met) -> None:
+        """Some of a block's threads may leave early. A whole block that does is out of step."""
+        wave = self.wave
+        arrivals = wave.by_block(wave.cluster_arrivals).max(axis=1)
+        for group in event.groups:
+            phases = wave.by_cluster(wave.cluster_arrivals * group.active).max(axis=1)
+            is_behind = arrivals < phases.repeat(self.launch.program.cluster)
+            for site, gone in event.exits.items() if is_behind.any() else ():
+                if (leavers := self._within(Group(wave, [], gone), is_behind)).count:
+                    is_hit = wave.by_cluster(leavers.active).any(axis=1)
+                    waiting = self._within(group, is_hit.repeat(self.launch.program.cluster))
+                    self._report_exit(waiting, leavers, site, hangs=False)
+
     def _teams(self, threads: Any, grid_wide: bool) -> Any:
         """For each block, whether any of these threads shares a barrier with it."""
         blocks = self.wave.by_block(threads).any(axis=1)
@@ -65,7 +86,11 @@ class BarrierCheck(Observer):
         groups, first, self._deadlocked = event.groups, event.groups[0], True
         blocks = self._teams(first.active, grid_wide=False)
         neighbours = [g for g in groups[1:] if (blocks & self._teams(g.active, False)).any()]
-        self._report_split(first, (neighbours or groups)[-1])
+        cluster = self.wave.by_cluster
+        mates = [
+            g for g in groups[1:] if (cluster(g.active).any(1) & cluster(first.active).any(1)).any()
+        ]
+        self._report_split(first, (neighbours or mates or groups)[-1])
 
     def _report_split(self, first: Group, second: Group) -> None:
         def describe() -> Fault:
@@ -126,3 +151,35 @@ class BarrierCheck(Observer):
             return Fault(_KIND, message, fix, threads=(thread,))
 
         self.findings.add("incomplete team", [group.where()], group.count, describe)
+
+    def _unpaired(self, group: Group, deed: str) -> None:
+        def describe() -> Fault:
+            thread = self.first_thread(group)
+            message = f"At the cluster's barrier, {thread} {deed}. A GPU can hang here."
+            fix = "Have each thread arrive and wait in turn, or use `cluster_sync()` for both."
+            return Fault(_KIND, message, fix, threads=(thread,))
+
+        self.findings.add("unpaired", [group.where()], group.count, describe)
+
+    def _miscounted(self, group: Group, number: int, expected: Any, came: Any) -> None:
+        def describe() -> Fault:
+            thread, (wanted, there) = (
+                self.first_thread(group),
+                (group.gather(n)[0] for n in (expected, came)),
+            )
+            message = f"{thread} waits for {wanted} threads at named barrier {number}"
+            if number not in NAMED_BARRIERS:
+                message += "."
+                fix = "Use a number from 1 to 15. Number 0 is that of `cuda.syncthreads()`."
+            else:
+                outcome = (
+                    "A GPU can hang here." if there < wanted else "Which of them meet is luck."
+                )
+                message += f", but {there} come, counted in whole warps. {outcome}"
+                fix = (
+                    "Have each team use a number of its own, and all of its threads give the same "
+                    f"count, a multiple of {WARP_SIZE}."
+                )
+            return Fault(_KIND, message, fix, threads=(thread,))
+
+        self.findings.add("miscounted", [group.where()], group.count, describe)

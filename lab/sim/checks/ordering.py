@@ -8,11 +8,13 @@ releases all that it knows, and another thread acquires it, through
 - a fence and then an atomic, to whoever uses the result of a later atomic on that element;
 - an arrival at an mbarrier, to whoever passes that phase.
 
+Two releases carry less. An arrival at another block's mbarrier leaves out ordinary stores, and a
+relaxed arrival at the cluster's barrier has only the work on mbarriers.
+
 Asynchronous work is released when it ends, to the thread or mbarrier that waits for it.
 
 What a thread knows is a node of a graph (`native.ordering`). A barrier of a whole warp, block or
-grid needs only its time for each team, so most kernels never build a node. A further Scope, such as
-a cluster, is one more such table, and one more reach for a fence.
+grid needs only its time for each team, so most kernels never build a node.
 """
 
 from collections.abc import Callable
@@ -22,6 +24,7 @@ from typing import Any
 
 import numpy as np
 
+from lab.intrinsics.instruction import Operand
 from lab.sim.ir.opcodes import Op, Scope
 from lab.sim.native import ordering as native
 from lab.sim.native.shadow import UNLIMITED
@@ -86,7 +89,14 @@ class Ordering(events.Observer):
         self.is_asynchronous = program.is_asynchronous
         # Threads that differ above this many bits are ordered only by a block or grid barrier.
         self.apart = 5 * (Scope.WARP in program.barriers)
-        if self.hands_off or self.is_asynchronous:
+        self.cluster, self._has_clusters = program.cluster, program.needs_clusters is not None
+        # Other blocks and TMA may race with an access to shared memory after its block has met.
+        self.outlasts_barriers = self.cluster > 1 or any(
+            Operand.TENSOR_MAP in i.operands or Operand.TOTALS in i.operands
+            for i in program.instructions
+        )
+        has_teams = self._has_clusters or Scope.NAMED in program.barriers
+        if self.hands_off or self.is_asynchronous or has_teams:
             self.apart = UNLIMITED
         self.graph = Graph(self._keys(2))
         self._lines: dict[Any, int] = {}  # of asynchronous work; see `actors`
@@ -97,6 +107,7 @@ class Ordering(events.Observer):
             events.WaveStarted: self._start_wave,
             events.Met: self._meet,
             events.WarpsMet: self._meet_in_warps,
+            events.ClusterArrived: self._arrive_in_cluster,
             events.Fenced: self._fence,
             events.Waited: self._wait,
             events.Arrived: self._arrive,
@@ -121,6 +132,12 @@ class Ordering(events.Observer):
         # By thread, counted from `first_id`: its node; and for each reach, its latest fence.
         self.known = np.zeros(slots if self.apart else 0, np.int32)
         self._fenced, self._fence_times = np.zeros((2, 2, slots * self.hands_off), np.int32)
+        # For the even and the odd phases of each cluster's barrier: the number of the latest and
+        # the time of its first arrival; and the node of all arrivals, and of their fences.
+        pairs = 2 * wave.blocks // self.cluster * self._has_clusters
+        self._phase, self._opened = np.full((2, pairs), -1, np.int32)
+        self._arrived = np.zeros((3, pairs), np.int32)
+        self._settled = np.zeros(slots * self._has_clusters, np.int32)
         self._released = {
             b: n for b, n in self._released.items() if getattr(b, "space", "") == "global"
         }
@@ -165,6 +182,17 @@ class Ordering(events.Observer):
         }
         return self.graph.add(len(threads), columns | (more or {}))
 
+    def _release(self, threads: np.ndarray, carries: Any) -> np.ndarray:
+        """Nodes with all that these threads know and have done, but only of one kind."""
+        self.graph.state[native.WEAKEST] = max(self.graph.state[native.WEAKEST], np.max(carries))
+        alike = np.stack(
+            np.broadcast_arrays(threads >> 5, self.known[threads - self.first_id], carries)
+        )
+        starts = np.append(True, np.diff(alike).any(axis=0))
+        lanes = np.bitwise_or.reduceat(1 << (threads & 31), starts.nonzero()[0])
+        own = {native.LANES: lanes[starts.cumsum() - 1], native.TIME: self.launch.clock}
+        return self._with_barriers(threads, own | {native.CARRIES: carries})
+
     def _share(self, slots: np.ndarray, teams: np.ndarray, own_time: int = 0) -> None:
         """A team pools what it knows. It pools its fences too, so that one atomic releases all."""
         pairs = [(self.known, own_time)]
@@ -182,6 +210,18 @@ class Ordering(events.Observer):
         return bool(self.graph.state[native.USED] > 1)
 
     def _meet(self, event: events.Met) -> None:
+        if event.scope is Scope.CLUSTER:
+            for group in event.groups:
+                self._pass_in_cluster(group)
+        elif event.scope is Scope.NAMED:
+            threads = np.sort(np.concatenate([group.thread_ids for group in event.groups]))
+            slots = threads - self.first_id
+            self.known[slots] = self._with_barriers(threads)
+            self._share(slots, slots >> self.block_bits, self.launch.clock)
+        else:
+            self._meet_in_blocks(event)
+
+    def _meet_in_blocks(self, event: events.Met) -> None:
         met: Any = slice(None)
         if event.scope is Scope.GRID:
             self.grid_time = self.launch.clock
@@ -207,6 +247,46 @@ class Ordering(events.Observer):
         if not whole.all() and (partly := (members != 0) & ~whole[:, None]).any():
             lowest_lane = np.bitwise_count(members[partly] - 1 & ~members[partly])
             self._share(slots[partly], (slots[partly] & ~31) + lowest_lane, self.launch.clock)
+
+    def _cluster_phases(self, group: Group) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The threads' slots, their phases, and the places of those phases in the tables."""
+        slots, phases = group.thread_ids - self.first_id, group.gather(self._wave.cluster_waits)
+        return slots, phases, 2 * ((slots >> self.block_bits) // self.cluster) + (phases & 1)
+
+    def _arrive_in_cluster(self, event: events.ClusterArrived) -> None:
+        threads, (slots, phases, places) = event.group.thread_ids, self._cluster_phases(event.group)
+        self._opened[places[self._phase[places] != phases]] = self.launch.clock
+        self._phase[places] = phases
+        released = self._release(threads, native.MBARRIERS if event.relaxed else native.ALL)
+        self._pool(self._arrived[0], places, released, threads, 0)
+        for reach in range(len(_REACHES) * (self.hands_off and not event.relaxed)):
+            fences = self._fenced[reach, slots], threads, self._fence_times[reach, slots]
+            self._pool(self._arrived[1 + reach], places, *fences)
+
+    def _pass_in_cluster(self, group: Group) -> None:
+        slots, _, places = self._cluster_phases(group)
+        self._settled[slots] = self._opened[places]
+        self._acquire(group.thread_ids, {native.SECOND: self._arrived[0, places]})
+        for fenced, arrived in zip(self._fenced, self._arrived[1:], strict=True):
+            if (learns := arrived[places] > 0).any():
+                both = {native.FIRST: fenced[slots[learns]], native.SECOND: arrived[places[learns]]}
+                both[native.BORN] = np.int32(self.launch.clock)
+                fenced[slots[learns]] = self.graph.add(int(learns.sum()), both)
+
+    def settled(self, access: Access) -> int:
+        """A time up to which all is before this access. It spares a search back to the start."""
+        if not (self._has_clusters and access.is_on_mbarrier):
+            return 0
+        return int(self._settled[access.threads - self.first_id].min())
+
+    def known_in_blocks(self, blocks: Any, threads: Any, times: Any, kind: int) -> np.ndarray:
+        """For each of some accesses, whether any thread in a block of the wave knows of it."""
+        slots, pooled = np.arange(len(self.known)), np.zeros(self._wave.blocks, np.int32)
+        self._pool(pooled, slots >> self.block_bits, self.known, slots + self.first_id, 0)
+        answers = np.empty(len(blocks), bool)
+        setting = kind, self.block_bits, self.threads >> self.block_bits
+        native.knows_each(self.graph.arrays, pooled[blocks], threads, times, setting, answers)
+        return answers | (times <= self.grid_time)
 
     def _fence(self, event: events.Fenced) -> None:
         threads, now = event.group.thread_ids, self.launch.clock
@@ -258,6 +338,11 @@ class Ordering(events.Observer):
             self._pool(
                 arrived, barriers.cells, 0, self.actors(barriers.group, barriers), event.copy_time
             )
+        elif barriers.origin.is_remote:
+            threads, blocks = barriers.group.thread_ids, 8 * barriers.cells // barriers.buffer.size
+            is_own = threads - self.first_id >> self.block_bits == blocks
+            released = self._release(threads, np.where(is_own, native.ALL, native.LOADS))
+            self._pool(arrived, barriers.cells, released, threads, 0)
         else:
             threads = barriers.group.thread_ids
             self._pool(

@@ -13,7 +13,7 @@ from lab.sim.checks.advice import Action
 from lab.sim.checks.bounds import VERBS
 from lab.sim.checks.ordering import Ordering
 from lab.sim.checks.shadow import Shadow
-from lab.sim.findings import Fault, Finding, Hint, element_text
+from lab.sim.findings import Fault, Finding, Hint
 from lab.sim.ir.opcodes import Scope
 from lab.sim.ir.sites import Line
 from lab.sim.native.ordering import TIME_BITS, TIME_MASK
@@ -30,7 +30,7 @@ _HARMLESS = "same-value-write"
 class RaceCheck(Observer):
     def __init__(self, launch: LaunchState) -> None:
         super().__init__(launch)
-        self._ordering = Ordering(launch)  # it hears of each event after this check has
+        self.ordering = Ordering(launch)  # it hears of each event after this check has
         self._shadows: dict[Buffer, Shadow] = {}
         self._actions: dict[Any, Action] = {}
         self._history: list[Any] = [None]  # the Action at each time
@@ -60,15 +60,15 @@ class RaceCheck(Observer):
             if buffer.space != "shared" and buffer not in self.launch.written:
                 self._history.append(None)
                 return
-            shadow = self._shadows[buffer] = Shadow(buffer, self._ordering)
+            shadow = self._shadows[buffer] = Shadow(buffer, self.ordering)
         key = group.site, access.kind, group.position, buffer.space
         action = self._actions.get(key) or self._actions.setdefault(key, Action.of(access))
         self._history.append(action)
         listens = access.kind == "atomic" and group.site in self.launch.program.listening_atomics
         if len(conflicts := shadow.record(access, listens)):
             self._sort(access, action, conflicts)
-        if access.kind == "atomic" and self._ordering.hands_off:
-            self._ordering.atomic(access, listens)
+        if access.kind == "atomic" and self.ordering.hands_off:
+            self.ordering.atomic(access, listens)
 
     def _sort(self, access: Access, action: Action, conflicts: np.ndarray) -> None:
         times, which = np.unique(conflicts[:, 1] & TIME_MASK, return_inverse=True)
@@ -91,12 +91,12 @@ class RaceCheck(Observer):
             return
 
         def describe() -> Finding:
-            others, mine = (stamps >> TIME_BITS) % self._ordering.threads, access.threads[lanes]
+            others, mine = (stamps >> TIME_BITS) % self.ordering.threads, access.threads[lanes]
             first, second = threads = tuple(
                 self.launch.thread(int(ids[0])) for ids in (others, mine)
             )
             element = access.element(lanes[0])
-            cell, details = element_text(origin.name, element), (origin.name, element, threads)
+            cell, details = access.cell_text(lanes[0]), (origin.name, element, threads)
             if verdict == SAME_VALUE:
                 message = f"{first} and {second} write the same value to {cell}."
                 return Hint(kind, message, "That is harmless, but one thread would do.", *details)
@@ -117,6 +117,10 @@ class RaceCheck(Observer):
             thread, name = self.first_thread(group), access.ref.origin.name
             message = f"{thread} ends while what it started still {VERBS[access.kind]} `{name}`."
             fix = f"Wait for it before the end, with `{advice.awaited_by(access)}`."
+            if access.ref.origin.is_remote:
+                cell = access.cell_text(int(access.threads.searchsorted(group.thread_ids[0])))
+                message = f"What {thread} started writes from {cell} on, but that block ends first."
+                fix = "Have every block in the mask wait for the box, with `barrier_wait`."
             # A plain copy that nothing reads is common at the end of a pipeline.
             severity = "error" if getattr(access.channel, "needs_fence", True) else "warning"
             return Fault("shared-race", message, fix, name, threads=(thread,), severity=severity)

@@ -6,6 +6,7 @@ import numpy as np
 
 from lab.sim.checks.ordering import Ordering
 from lab.sim.native import shadow as native
+from lab.sim.native.ordering import ALL, MBARRIERS
 from lab.sim.runtime.access import Access
 from lab.sim.runtime.memory import Buffer
 
@@ -58,6 +59,8 @@ class Shadow:
         is_load = access.kind == "load"
         latest = self._entered["change"] if is_load else max(self._entered.values())
         if latest > self._expired() or access.channel or access.kind == "atomic":
+            return False
+        if self._buffer.space == "shared" and self._ordering.outlasts_barriers:
             return False
         if is_load and not self._has_stores_put_off:
             return True
@@ -145,6 +148,8 @@ class Shadow:
                 int(listens),
                 int(not needs_bridge),
                 int(is_shared),
+                MBARRIERS if access.is_on_mbarrier else ALL,
+                ordering.settled(access),
             ),
             (
                 ordering.first_id,
@@ -152,7 +157,7 @@ class Shadow:
                 ordering.threads,
                 ordering.apart,
                 ordering.grid_time,
-                int(not ordering.is_asynchronous),
+                int(not (ordering.is_asynchronous or ordering.cluster > 1)),
             ),
         )
         return conflicts[:found]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lab.sim.findings import Fault, element_text
+from lab.sim.findings import Fault
 from lab.sim.runtime.access import Access
 from lab.sim.runtime.events import Observer
 
@@ -38,13 +38,15 @@ class UnwrittenCheck(Observer):
 
         def describe() -> Fault:
             thread, element = self.launch.thread(int(access.threads[lane])), access.element(lane)
-            cell = element_text(array, element)
+            cell = access.cell_text(lane)
             if access.channel is not None:
                 message = f"{thread} reads from {cell} on, where not all is written."
                 fix = _ASYNCHRONOUS_FIXES[space]
             else:
                 message = f"{thread} reads {cell}, which nothing has written."
-                fix = _FIXES[space] if access.is_counted else _MBARRIER_FIX
+                fix = _MBARRIER_FIX if access.is_on_mbarrier else _FIXES[space]
+                if access.ref.origin.is_remote:
+                    fix = fix.replace("cuda.syncthreads()", "cluster_sync()")
             return Fault(_KIND, message, fix, array, element, (thread,))
 
         self.findings.add(_KIND, [access.group.where()], int(fresh.sum()), describe, array)

@@ -167,6 +167,8 @@ class Program:
     gathers: frozenset[Site]  # accesses whose indices each thread has loaded for itself
     has_uneven_loops: bool  # such an access is in a loop, which may go on for a few threads only
     remarks: tuple[tuple[Site, Remark], ...]
+    cluster: int  # blocks
+    needs_clusters: Site | None  # the first operation that a GPU without them lacks
 
     @property
     def is_asynchronous(self) -> bool:

@@ -16,8 +16,10 @@ class Scope(IntEnum):
     """A team of threads. Each lies inside the next."""
 
     WARP = 0
-    BLOCK = 1
-    GRID = 2
+    NAMED = 1  # the warps of a block that meet at one of its numbered barriers
+    BLOCK = 2
+    CLUSTER = 3
+    GRID = 4
 
 
 class Category(Enum):
@@ -80,6 +82,7 @@ class Op(Enum):
     SUBSCRIPT = Category.VIEW, auto()  # for each part: "index", "slice", "whole" or "new"
     RESHAPE = Category.VIEW, auto()
     REINTERPRET = Category.VIEW, auto()
+    REMOTE = Category.VIEW, auto()  # no attribute: a shared array in the block of a rank
 
     # The array comes first, then an index for each axis, then any values.
     LOAD = Category.MEMORY, auto()
@@ -90,7 +93,7 @@ class Op(Enum):
     FENCE = Category.MEMORY, auto()  # its Scope
     PRINT = Category.MEMORY, auto()
 
-    BARRIER = Category.TEAM, auto()  # its Scope
+    BARRIER = Category.TEAM, auto()  # its Scope; a cluster's threads have arrived before
     BARRIER_VOTE = Category.TEAM, auto()  # "count", "or" or "and"
     SHUFFLE = Category.TEAM, auto()  # "index", "up", "down" or "xor"
     VOTE = Category.TEAM, auto()  # "ballot", "any", "all" or "eq"
@@ -99,6 +102,7 @@ class Op(Enum):
     SLEEP = Category.TEAM, auto()
     INSTRUCTION = Category.TEAM, auto()  # a MachineInstruction of lab.intrinsics
 
+    CLUSTER_DIMS = Category.MARKER, auto()  # the blocks in a cluster
     EXPECT_ROUNDS = Category.MARKER, auto()
     REQUIRE = Category.MARKER, auto()  # why the kernel is refused if the operand is false
     CHECK_CONSTANT_SIZE = Category.MARKER, auto()

@@ -11,7 +11,7 @@ from lab.sim.ir.graph import Function
 from lab.sim.lowering.assembly import assemble
 from lab.sim.runtime import asynchrony
 from lab.sim.runtime.code import CodeBlock, Frame, Route
-from lab.sim.runtime.events import Entered, Split, Trouble, WaveStarted, report
+from lab.sim.runtime.events import Entered, Split, Trouble, WaveEnded, WaveStarted, report
 from lab.sim.runtime.group import PACKED_BELOW, DifferentArraysError, Group, merged, rearranged
 from lab.sim.runtime.hangs import Hangs
 from lab.sim.runtime.rendezvous import Rendezvous
@@ -45,6 +45,7 @@ class Executor:
                 for group in _united(self.ready.pop(min(self.ready))) if self.ready else ():
                     self._advance(group)
             asynchrony.report_abandoned(self.wave)
+            self.launch.emit(WaveEnded(self.wave))
         finally:
             asynchrony.drop_unfinished(self.wave)
 

@@ -40,6 +40,10 @@ def _operand(spec: MachineInstruction, group: Group, operand: Any, values: Seque
     if operand in (Operand.SHARED, Operand.GLOBAL):
         if first.origin.buffer.space != (space := operand.name.lower()):
             raise group.site.refuse(f"{spec.name} needs `{first.origin.name}` in {space} memory")
+        if first.origin.is_remote:
+            raise group.where().refuse(
+                f"{spec.name} needs this block's own `{first.origin.name}`, not a remote one"
+            )
         return Place(group, first, *locate_without_wrapping(group, first, values[1], 1))
     if operand is Operand.TOTALS:
         return Place(group, first, first.offset, None, int(values[1]))

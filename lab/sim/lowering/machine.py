@@ -9,11 +9,12 @@ import numpy as np
 
 from lab.intrinsics import tma
 from lab.intrinsics.instruction import Queue
+from lab.sim.runtime import clusters
 from lab.sim.runtime.access import Access, BoxAccess, Kind
 from lab.sim.runtime.addresses import TOGETHER, check_alignment
 from lab.sim.runtime.asynchrony import Batches, MBarriers
 from lab.sim.runtime.code import Frame
-from lab.sim.runtime.events import Fenced
+from lab.sim.runtime.events import Fenced, Trouble, report
 from lab.sim.runtime.group import Group
 from lab.sim.runtime.memory import ArrayRef, Overrun
 
@@ -36,7 +37,9 @@ class Place:
 
 
 class GroupMachine:
-    def __init__(self, group: Group) -> None:
+    def __init__(self, group: Group, ranks: Any = None) -> None:
+        """With `ranks`, each thread works on the shared memory of that block of its cluster."""
+        self.ranks = ranks
         # Work may end long after the group has moved on, so keep where it is now.
         self.wave = group.wave
         self.group = Group(
@@ -60,7 +63,11 @@ class GroupMachine:
             overrun = Overrun(address + nbytes > end, 0, last, end // size, (address // size,))
         # A GPU would stop at a misaligned access. Having reported it, carry on from a legal one.
         ref, piece = replace(place.ref, aligned=True), np.dtype(f"V{min(nbytes, _PIECE)}")
-        access = Access.at(kind, group, ref, piece, address & -alignment, overrun)
+        address = address & -alignment
+        if self.ranks is not None:
+            ref = clusters.remote(group, replace(ref, offset=address), self.ranks)
+            address = ref.offset
+        access = Access.at(kind, group, ref, piece, address, overrun)
         access.size, access.channel = nbytes, channel
         access.is_counted = channel is None or origin.buffer.space == "global"
         return access
@@ -86,7 +93,8 @@ class GroupMachine:
         return data
 
     def write_async(self, when: Queue | MBarriers, place: Place, data: np.ndarray) -> None:
-        access = self._start(self._stretch("store", place, place.addresses, data.shape[1], when))
+        addresses = self.group.gather(place.address)
+        access = self._start(self._stretch("store", place, addresses, data.shape[1], when))
         pieces = np.ascontiguousarray(data[self.group.gather(access.group.active)]).view(
             access.dtype
         )
@@ -132,12 +140,32 @@ class GroupMachine:
 
     def barriers(self, place: Place, resetting: bool = False) -> MBarriers:
         """Setting an mbarrier up is a store to it, and any other use a load."""
-        access = self._stretch("store" if resetting else "load", place, place.addresses, 8)
+        addresses = self.group.gather(place.address)
+        access = self._stretch("store" if resetting else "load", place, addresses, 8)
         access.is_counted = False
         self._start(access)
-        return MBarriers(
-            self.group, access.buffer, np.clip(access.address, 0, access.buffer.size - 8)
-        )
+        own = self.group.scatter(addresses & -8)
+        inside = access.address - own + np.clip(own, 0, access.buffer.size - 8)
+        return MBarriers(self.group, access.ref.origin, inside)
+
+    def arrive_in_cluster(self, relaxed: bool) -> None:
+        clusters.arrive(self.group, relaxed)
+
+    def arrive_remote(self, place: Place, ranks: np.ndarray) -> None:
+        group, ranks = self.group, self.group.scatter(ranks.view(np.int32))
+        outside = (ranks < 0) | (ranks >= self.wave.launch.program.cluster)
+        report(Trouble.OUTSIDE_CLUSTER, group, outside, place.ref.origin, ranks)
+        if (group := group.narrowed(~outside)).count:
+            GroupMachine(group, ranks).barriers(place).arrive(nbytes=0)
+
+    def multicast(self, barrier: Place, target: Place, data: np.ndarray, masks: Any) -> None:
+        group, blocks = self.group, self.wave.launch.program.cluster
+        highest = group.scatter(np.frexp(masks)[1] - 1)
+        report(Trouble.OUTSIDE_CLUSTER, group, highest >= blocks, target.ref.origin, highest)
+        for rank in range(blocks):
+            if (chosen := masks >> rank & 1 == 1).any():
+                there = GroupMachine(group.narrowed(group.scatter(chosen)), np.int32(rank))
+                there.write_async(there.barriers(barrier), target, data[chosen])
 
     def box_bytes(self, tensor: tuple[ArrayRef, Any]) -> int:
         return int(tensor[1]) * tma.ROW_BYTES

@@ -14,6 +14,7 @@ from lab.sim.runtime.group import Group
 _LEAST_WORK_A_ROUND = 4
 _WORK_OF_PRINTING = 1000
 
+runs(Op.CLUSTER_DIMS)(lambda operation, group: None)
 runs(Op.STATEMENT)(lambda operation, group: group.wave.launch.emit(Traced(group)))
 runs(Op.ASSIGNED)(
     lambda _, group, value: group.wave.launch.emit(Traced(group, group.site.name, value))

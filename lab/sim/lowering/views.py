@@ -10,6 +10,7 @@ from lab.base.hardware import MAX_CONSTANT
 from lab.base.views import dense_strides
 from lab.sim.ir.opcodes import Op, Operation, OuterArray
 from lab.sim.lowering.table import runs
+from lab.sim.runtime import clusters
 from lab.sim.runtime.addresses import check_alignment, locate
 from lab.sim.runtime.device_array import DeviceArray
 from lab.sim.runtime.group import Group
@@ -28,6 +29,13 @@ def outer_array(outer: OuterArray) -> ArrayRef:
 def declare(operation: Operation, group: Group) -> ArrayRef:
     name = group.site.name or f"a {operation.attribute.space} array"
     return group.wave.declared(operation.attribute, name, len(group.frames)).ref()
+
+
+@runs(Op.REMOTE)
+def remote(operation: Operation, group: Group, ref: ArrayRef, ranks: Any) -> ArrayRef:
+    if ref.origin.buffer.space != "shared":
+        raise group.where().refuse(f"remote_shared needs `{ref.origin.name}` in shared memory")
+    return clusters.remote(group, ref, ranks)
 
 
 @runs(Op.CHECK_CONSTANT_SIZE)

@@ -11,28 +11,36 @@ from lab.sim.native.cache import native
 
 TIME_BITS = 30
 TIME_MASK = (1 << TIME_BITS) - 1
-COLUMNS = 10
+COLUMNS = 11
 # BORN is when the node was made. BRIDGE marks a `fence_async`. NEXT links the releases at one
 # element that reach only their own block.
-FIRST, SECOND, WARP, LANES, TIME, WARP_TIME, BLOCK_TIME, BORN, BRIDGE, NEXT = range(COLUMNS)
+FIRST, SECOND, WARP, LANES, TIME, WARP_TIME, BLOCK_TIME, BORN, BRIDGE, NEXT, CARRIES = range(
+    COLUMNS
+)
+# Which accesses a node CARRIES, each kind with those after it. LOADS includes the work of TMA.
+ALL, LOADS, MBARRIERS = range(3)
 # The last search is kept, since most questions in a row are about one node.
-STATE_SIZE = 6
-USED, SEARCH, SOURCE, HORIZON, HEAD, TAIL = range(STATE_SIZE)
+STATE_SIZE = 7
+USED, SEARCH, SOURCE, HORIZON, HEAD, TAIL, WEAKEST = range(STATE_SIZE)
 
 
 @native
-def knows(graph: Any, source: int, actor: int, time: int, block_bits: int, blocks: int) -> bool:
-    """Whether the node `source >> 1` knows of an access.
+def knows(
+    graph: Any, source: int, actor: int, time: int, kind: int, block_bits: int, blocks: int
+) -> bool:
+    """Whether the node `source >> 1` knows of an access, by way of nodes that carry its `kind`.
 
     If `source` is even, only what lies behind a bridge counts. `clock` has an entry for each of the
     grid's `blocks`, a spare one, and then one for each actor.
     """
     nodes, marks, queue, clock, state = graph
-    if state[SOURCE] != source or time < state[HORIZON]:
+    kind = min(kind, state[WEAKEST])  # so most kernels have only one kind of search
+    question = 4 * source + kind
+    if state[SOURCE] != question or time < state[HORIZON]:
         # A node made before an access cannot know of it, so the first search leaves those out.
-        state[HORIZON] = time if state[SOURCE] != source else 0
+        state[HORIZON] = time if state[SOURCE] != question else 0
         state[SEARCH] += 1
-        state[SOURCE], queue[0], state[HEAD], state[TAIL] = source, source, 0, 1
+        state[SOURCE], queue[0], state[HEAD], state[TAIL] = question, source, 0, 1
     search = state[SEARCH]
     tag = search << TIME_BITS  # later searches win, so the clock is never cleared
     while max(clock[blocks + 1 + actor], clock[min(actor >> block_bits, blocks)]) < tag + time:
@@ -41,6 +49,8 @@ def knows(graph: Any, source: int, actor: int, time: int, block_bits: int, block
         entry = queue[state[HEAD]]
         state[HEAD] += 1
         node = nodes[entry >> 1]
+        if node[CARRIES] > kind:
+            continue
         counts = entry & 1 | node[BRIDGE]
         if counts and node[BLOCK_TIME]:
             block = node[WARP] >> block_bits - 5
@@ -57,6 +67,13 @@ def knows(graph: Any, source: int, actor: int, time: int, block_bits: int, block
                 marks[entry], queue[state[TAIL]] = search, entry
                 state[TAIL] += 1
     return True
+
+
+@native
+def knows_each(graph: Any, nodes: Any, actors: Any, times: Any, setting: Any, answers: Any) -> None:
+    kind, block_bits, blocks = setting
+    for n in range(len(nodes)):
+        answers[n] = knows(graph, 2 * nodes[n] + 1, actors[n], times[n], kind, block_bits, blocks)
 
 
 @native

@@ -10,7 +10,7 @@ from typing import Any
 
 from lab.sim.native.atomics import in_turn
 from lab.sim.native.cache import native
-from lab.sim.native.ordering import TIME_BITS, TIME_MASK, knows
+from lab.sim.native.ordering import LOADS, TIME_BITS, TIME_MASK, knows
 
 LISTS = 4
 LOAD, STORE, ATOMIC, EARLIER_STORE = range(LISTS)
@@ -35,10 +35,13 @@ def _has_met(stamp: int, me: Any) -> bool:
 
 
 @native
-def _unordered(pool: Any, link: int, floor: int, me: Any, graph: Any, source: int) -> int:
+def _unordered(
+    pool: Any, link: int, floor: int, me: Any, graph: Any, source: int, kind: int
+) -> int:
     """The race predicate. Returns an access after `floor` that did not happen before me, or 0.
 
     With an even `source`, I am asynchronous work that sees ordinary stores only across a bridge.
+    `kind` is what a node must carry to order the list's ordinary accesses.
     """
     block_bits, threads = me[4], me[5]
     while link:
@@ -46,10 +49,13 @@ def _unordered(pool: Any, link: int, floor: int, me: Any, graph: Any, source: in
         actor, time = stamp >> TIME_BITS, stamp & TIME_MASK
         if time <= floor:
             break
-        direct = source & 1 | (actor >= 2 * threads)
+        is_tma = actor >= 2 * threads
+        direct, own_kind = source & 1 | is_tma, max(kind, LOADS * is_tma)
         if not (direct and _has_met(stamp, me)) and not (
             source > 1
-            and knows(graph, source | direct, actor, time, block_bits, threads >> block_bits)
+            and knows(
+                graph, source | direct, actor, time, own_kind, block_bits, threads >> block_bits
+            )
         ):
             return stamp
     return 0
@@ -127,7 +133,8 @@ def record(
 
     `values` has the bytes that each lane stores, if they are known, and `memory` the buffer's.
     """
-    kind, now, unit, size, cell_bits, lists, turns, listens, direct, ends_with_block = event
+    kind, now, unit, size, cell_bits, lists, turns, listens, direct, ends_with_block = event[:10]
+    writes, settled = event[10:]  # what a node must carry to order a write
     first_thread, block_bits, all_threads, apart, grid_time, barriers_end_all = setting
     found = 0
     for step in range(len(positions)):
@@ -138,14 +145,16 @@ def record(
         me = (threads[lane], warp_time, block_time, grid_time, block_bits, all_threads)
         source = 2 * known[slot] + 1 if len(known) else 1
         for_stores = source - 1 + direct
-        expired = (block_time if ends_with_block else grid_time) * barriers_end_all
+        expired = max((block_time if ends_with_block else grid_time) * barriers_end_all, settled)
         address = positions[lane] * unit
         for cell in range(address >> cell_bits, address + size >> cell_bits):
             stores = heads[STORE, cell] if lists >> STORE & 1 else 0
             latest = _next(pool, stores)[0]
             # What came before the latest store was judged by it, and is before me if that is.
             floor = max(expired, latest & TIME_MASK)
-            other = _unordered(pool, stores, expired, me, graph, for_stores) if stores else 0
+            other = (
+                _unordered(pool, stores, expired, me, graph, for_stores, writes) if stores else 0
+            )
             same = kind == STORE and len(values) > 0 and 0 < latest < all_threads << TIME_BITS
             if same:
                 mine, at_once = (cell << cell_bits) - address, latest & TIME_MASK == now
@@ -164,17 +173,23 @@ def record(
                 found = _note(conflicts, found, lane, other, SAME_VALUE)
                 earlier = heads[EARLIER_STORE, cell]
                 floor = max(expired, _next(pool, earlier)[0] & TIME_MASK)
-                other = _unordered(pool, earlier, expired, me, graph, source)
+                other = _unordered(pool, earlier, expired, me, graph, source, writes)
             if other:
-                is_ordered = not direct and not _unordered(pool, other, 0, me, graph, source)
+                is_ordered = not direct and not _unordered(
+                    pool, other, 0, me, graph, source, writes
+                )
                 found = _note(conflicts, found, lane, other, NO_BRIDGE if is_ordered else RACE)
             if kind != LOAD and lists >> LOAD & 1:
-                other = _unordered(pool, heads[LOAD, cell], floor, me, graph, source)
+                other = _unordered(
+                    pool, heads[LOAD, cell], floor, me, graph, source, max(writes, LOADS)
+                )
                 found = _note(conflicts, found, lane, other, RACE) if other else found
             if kind != ATOMIC and lists >> ATOMIC & 1:
-                other = _unordered(pool, heads[ATOMIC, cell], floor, me, graph, for_stores)
+                other = _unordered(pool, heads[ATOMIC, cell], floor, me, graph, for_stores, writes)
                 if other:
-                    is_ordered = not direct and not _unordered(pool, other, 0, me, graph, source)
+                    is_ordered = not direct and not _unordered(
+                        pool, other, 0, me, graph, source, writes
+                    )
                     found = _note(conflicts, found, lane, other, NO_BRIDGE if is_ordered else RACE)
             if listens:  # a thread that uses an atomic's result comes after the earlier ones
                 heads[ATOMIC, cell] = stamp

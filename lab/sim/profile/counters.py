@@ -90,7 +90,7 @@ def _tally(block: graph.Block) -> list[list[Any]]:
                 1,
                 flops,
                 flops * (op is Op.INSTRUCTION),
-                operation.scope in (Scope.BLOCK, Scope.GRID),
+                operation.scope not in (None, Scope.WARP),
             )
             row[1:] = map(sum, zip(row[1:], counts, strict=True))
     return list(lines.values())

@@ -19,7 +19,8 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in wit
 
 def work_of_a_thread(launch: LaunchState, values: list[Any], most: float) -> float:
     """On average over the grid, erring low. No block is followed beyond `most` for each thread."""
-    threads, amounts = prod(launch.block), []
+    cluster = launch.program.cluster
+    threads, amounts = prod(launch.block) * cluster, []
     for number in sorted({int(n * _GOLDEN_RATIO % 1 * prod(launch.grid)) for n in range(_BLOCKS)}):
         budget = Budget(launch.budget.name, most * threads, threads, lambda fraction: None)
         budget.overhead = 0
@@ -27,7 +28,8 @@ def work_of_a_thread(launch: LaunchState, values: list[Any], most: float) -> flo
         alone = replace(launch, budget=budget, check=False, debug=False, is_rehearsal=True)
         x, y, z = map(int, np.unravel_index(number, launch.grid, order="F"))
         try:
-            Executor(Wave(alone, (x, y, z), (1, 1, 1))).run(launch.program.kernel, values)
+            wave = Wave(alone, (x - x % cluster, y, z), (cluster, 1, 1))
+            Executor(wave).run(launch.program.kernel, values)
             amounts.append(budget.work / threads)
         except (SimulationLimit, CompileError):
             amounts.append(most)

@@ -56,9 +56,11 @@ class TrafficCounter(Observer):
         return {Access: self._access}
 
     def _access(self, access: Access) -> None:
+        space: str
         space, group, unit = access.buffer.space, access.group, access.unit
         if space not in ("global", "shared") or not access.is_counted:
             return
+        space = "remote" if access.ref.origin.is_remote else space
         key = group.where() if len(group.frames) > 1 else group.site, space, access.kind, unit
         if (traffic := self._traffic.get(key)) is None:
             origin, is_gather = access.ref.origin, group.site in self.launch.program.gathers
@@ -156,6 +158,8 @@ class TrafficCounter(Observer):
 
 def _counted(traffic: _Traffic) -> dict[str, int]:
     space, kind = traffic.space, traffic.kind
+    if space == "remote":
+        return {"remote_requests": traffic.requests, "remote_bytes": traffic.threads * traffic.size}
     if space == "shared" and kind != "atomic":
         names = "shared_requests", "shared_wavefronts", "shared_wavefronts_ideal"
         return dict(zip(names, (traffic.requests, traffic.cost, traffic.ideal), strict=True))
@@ -197,7 +201,7 @@ def _hint(traffic: _Traffic) -> tuple[str, str, str] | None:
                 f"{from_data}, let a warp share one stretch of {name}, or keep it in shared memory."
             )
         return "uncoalesced-access", message, fix
-    if cost == ideal:
+    if cost == ideal or traffic.space == "remote":
         return None
     fix = "Have neighbouring threads use neighbouring elements, or an odd stride."
     if traffic.is_gather:

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from lab.base.dtypes import DType
+from lab.sim.findings import element_text
 from lab.sim.runtime.addresses import TOGETHER, Spread, locate, spread_of
 from lab.sim.runtime.events import Trouble, report
 from lab.sim.runtime.group import Group
@@ -110,6 +111,18 @@ class Access:
     def element(self, position: int) -> tuple[int, ...]:
         """The index of the element at one of `positions`."""
         return self.ref.origin.indices(int(self.positions[position]) * self.unit % self.buffer.size)
+
+    def cell_text(self, position: int) -> str:
+        """That element in words. In a cluster, that includes whose shared memory it is."""
+        wave, text = self.group.wave, element_text(self.ref.origin.name, self.element(position))
+        if self.buffer.space != "shared" or wave.launch.program.cluster == 1:
+            return text
+        block = self.positions[position] * self.unit // self.buffer.size
+        return f"{text} of {wave.block_text(block)}"
+
+    @property
+    def is_on_mbarrier(self) -> bool:
+        return not self.is_counted and self.channel is None
 
     def _is_column(self) -> bool:
         """Whether each copy is accessed at the same place, which needs no indices."""

@@ -12,7 +12,7 @@ import numpy as np
 from lab.sim.runtime.access import Access
 from lab.sim.runtime.events import Arrived, Passed, Trouble, Waited, report
 from lab.sim.runtime.group import Group
-from lab.sim.runtime.memory import Buffer
+from lab.sim.runtime.memory import Buffer, Origin
 from lab.sim.runtime.wave import Wave
 
 
@@ -72,8 +72,9 @@ class _BarrierTable:
 class MBarriers:
     """The barrier that each thread of a group names, by its `address` in the block's buffer."""
 
-    def __init__(self, group: Group, buffer: Buffer, address: Any) -> None:
-        self.group, self.buffer, self.address = group, buffer, address
+    def __init__(self, group: Group, origin: Origin, address: Any) -> None:
+        self.group, self.origin, self.address = group, origin, address
+        self.buffer = buffer = origin.buffer
         self.cells = group.gather(address + buffer.base) >> 3
         tables = group.wave.mbarriers
         self.table = tables.get(buffer) or tables.setdefault(buffer, _BarrierTable(buffer))
@@ -91,7 +92,7 @@ class MBarriers:
     def count_copy(self, access: Access, land: Callable[[Any], None]) -> None:
         def finish(lanes: Any) -> None:
             land(lanes)
-            part = MBarriers(self.group.narrowed(lanes), self.buffer, self.address)
+            part = MBarriers(self.group.narrowed(lanes), self.origin, self.address)
             np.subtract.at(self.table.bytes_due, part.cells, access.size)
             part._publish(access.time)
 

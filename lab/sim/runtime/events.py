@@ -19,6 +19,10 @@ class WaveStarted(NamedTuple):
     wave: Wave
 
 
+class WaveEnded(NamedTuple):
+    wave: Wave
+
+
 class Entered(NamedTuple):
     group: Group
     block: CodeBlock
@@ -41,7 +45,7 @@ class Traced(NamedTuple):
 
 
 class Met(NamedTuple):
-    """Groups pass a block or grid barrier. `exits` has the threads that have ended, by place."""
+    """Groups pass a barrier beyond a warp. `exits` has the threads that have ended, by place."""
 
     scope: Scope
     groups: list[Group]
@@ -52,6 +56,13 @@ class WarpsMet(NamedTuple):
     """`syncwarp`: for each lane of each warp, the bits of the lanes that it met."""
 
     members: np.ndarray
+
+
+class ClusterArrived(NamedTuple):
+    """Threads have reached their cluster's barrier, and go on."""
+
+    group: Group
+    relaxed: bool
 
 
 class Deadlock(NamedTuple):
@@ -93,6 +104,7 @@ class Trouble(Enum):
 
     OUT_OF_BOUNDS = auto()  # the access, the overrun
     OUTSIDE_TUPLE = auto()  # the index, the length
+    OUTSIDE_CLUSTER = auto()  # the origin, the rank
     MISALIGNED = auto()  # the origin, the address, the size
     NEGATIVE_INDEX = auto()  # the index
     UNASSIGNED = auto()
@@ -100,6 +112,8 @@ class Trouble(Enum):
     OUTSIDE_MASK = auto()
     ABSENT_LANE = auto()
     INCOMPLETE_TEAM = auto()  # the instruction
+    UNPAIRED = auto()  # what they did at the cluster's barrier
+    MISCOUNTED = auto()  # a named barrier's number, the threads that they expect, those that came
     ABANDONED = auto()  # the asynchronous access that a block ends under
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from lab.base import hardware
 from lab.base.hardware import Capability
+from lab.intrinsics import cluster
 from lab.sim.errors import LaunchError
 from lab.sim.findings import Findings, Thread
 from lab.sim.ir.graph import Program
@@ -90,6 +91,17 @@ class LaunchState:
             raise LaunchError(
                 f"a block asks for {self.total_shared:,} bytes of shared memory; "
                 f"the most on {hardware.sm_name(self.cc)} is {most:,}\n  {kernel}"
+            )
+        if self.program.needs_clusters and self.cc < cluster.LEAST_CC:
+            raise self.program.needs_clusters.refuse(
+                f"clusters need {hardware.sm_name(cluster.LEAST_CC)} or later, and this is "
+                f"{hardware.sm_name(self.cc)}; exchange through global memory instead"
+            )
+        if self.grid[0] % (blocks := self.program.cluster):
+            raise LaunchError(
+                f"the grid has {self.grid[0]:,} blocks along x, which is no multiple of the "
+                f"cluster's {blocks}; round it up to {hardware.round_up(self.grid[0], blocks):,}"
+                f"\n  {kernel}"
             )
         if Scope.GRID in self.program.barriers and prod(self.grid) > self.resident_blocks():
             raise LaunchError(

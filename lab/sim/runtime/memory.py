@@ -91,6 +91,7 @@ class Origin:
     alignment: int = 256
     # False if the buffer has gaps that belong to the host, which a stray store must not reach.
     owns_buffer: bool = True
+    is_remote: bool = False  # it may be another block's; see clusters.py
 
     def ref(self) -> "ArrayRef":
         aligned = is_aligned(self.dtype, self.offset, *self.strides)

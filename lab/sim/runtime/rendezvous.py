@@ -1,4 +1,4 @@
-"""Where threads wait for each other: block barriers, warp operations and grid barriers."""
+"""Where threads wait for each other: warp operations, and barriers of every scope."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lab.base.hardware import WARP_SIZE
+from lab.intrinsics.mbarrier import NAMED_BARRIERS
 from lab.sim.ir.opcodes import Op, Scope
 from lab.sim.ir.sites import Site
+from lab.sim.runtime import clusters
 from lab.sim.runtime.events import Deadlock, Met, Trouble, WarpsMet, report
 from lab.sim.runtime.group import Group, select
 from lab.sim.runtime.wave import LANE_BITS, Wave, lane_bits
@@ -64,9 +67,11 @@ class Rendezvous:
         scope = _operation(group).scope
         if scope is Scope.WARP and (group.mask is None or self._warps_ready([group]) is None):
             self._run_in_warps([group])
-        elif group.mask is None:
+        elif group.mask is None and scope in (Scope.BLOCK, Scope.GRID):
             self._run_barrier([group])
         else:
+            if scope is Scope.CLUSTER:
+                clusters.start_waiting(group)
             self.waiting.append(group)
             return False
         return True
@@ -75,8 +80,16 @@ class Rendezvous:
         """Let go of threads whose partners have all arrived. `force` also breaks a deadlock."""
         if not self.waiting:
             return []
-        released = self._release_warps() or self._release_blocks() or self._release_grid()
+        released = (
+            self._release_warps()
+            or self._release_named()
+            or self._release_blocks()
+            or self._release_clusters()
+            or self._release_grid()
+        )
         if released or not force:
+            return released
+        if released := self._release_named(force=True):
             return released
         stuck = self.waiting
         self.wave.launch.emit(Deadlock(stuck))
@@ -142,12 +155,47 @@ class Rendezvous:
             groups, tuple(map(wave.from_warps, result)) if is_pair else wave.from_warps(result)
         )
 
+    def _release_named(self, force: bool = False) -> list[Group]:
+        """A named barrier counts whole warps, and opens when as many are there as they expect.
+
+        `force` opens those that have too few, unless a part of a warp is all that is missing.
+        """
+        wave, released = self.wave, list[Group]()
+        if not (groups := self._waiting_at(Scope.NAMED)):
+            return []
+        numbers, expected = _arguments(groups)
+        waiting = _union(groups)
+        for number in np.unique(wave.by_block(numbers)[wave.by_block(waiting)]).tolist():
+            here = waiting & (numbers == number)
+            is_split = wave.by_warp(self._alive() & ~here).any(axis=1, keepdims=True)
+            here = here & ~wave.from_warps(is_split)
+            warps = wave.by_warp(here).any(axis=1).reshape(wave.blocks, -1).sum(axis=1)
+            came = wave.per_block(warps * WARP_SIZE)
+            is_open = wave.by_block(here & (force | (came >= expected))).any(axis=1)
+            if taken := self._take(self._waiting_at(Scope.NAMED), here & wave.per_block(is_open)):
+                is_wrong = (came != expected) | (number not in NAMED_BARRIERS)
+                for group in taken:
+                    report(Trouble.MISCOUNTED, group, is_wrong, number, expected, came)
+                wave.launch.emit(Met(Scope.NAMED, taken, self.exits))
+                released += taken
+        return released
+
     def _release_blocks(self) -> list[Group]:
         wave, groups = self.wave, self._waiting_at(Scope.BLOCK)
         if not groups:
             return []
         complete = ~wave.by_block(self._alive() & ~_union(groups)).any(axis=1)
         if released := self._take(groups, wave.per_block(complete)):
+            self._run_barrier(released)
+        return released
+
+    def _release_clusters(self) -> list[Group]:
+        wave, groups = self.wave, self._waiting_at(Scope.CLUSTER)
+        if not groups:
+            return []
+        arrivals = np.where(self._alive(), wave.cluster_arrivals, np.iinfo(np.int32).max)
+        by_all = wave.by_cluster(arrivals).min(axis=1).repeat(wave.launch.program.cluster)
+        if released := self._take(groups, wave.cluster_arrivals <= wave.per_block(by_all)):
             self._run_barrier(released)
         return released
 
@@ -160,9 +208,11 @@ class Rendezvous:
         return released
 
     def _run_barrier(self, groups: list[Group]) -> None:
-        wave = self.wave
-        wave.launch.emit(Met(_operation(groups[0]).scope, groups, self.exits))
-        for alike in _by_operation(groups):
+        wave, scope = self.wave, _operation(groups[0]).scope
+        wave.launch.emit(Met(scope, groups, self.exits))
+        if scope is Scope.CLUSTER:
+            wave.cluster_waits = wave.cluster_waits + _union(groups)
+        for alike in _by_operation(groups) if scope is Scope.BLOCK else ():
             if votes := _arguments(alike):
                 present = wave.by_block(_union(alike))
                 tally = (

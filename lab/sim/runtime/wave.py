@@ -43,9 +43,9 @@ def _counting(first: int, count: int) -> np.ndarray:
     return np.arange(first, first + count)
 
 
-def boxes(grid: Dim3, most_blocks: int) -> Iterator[tuple[Dim3, Dim3]]:
-    """Cut the grid into (corner, extent) boxes of consecutive blocks."""
-    steps, room = [], most_blocks
+def boxes(grid: Dim3, most_blocks: int, cluster: int) -> Iterator[tuple[Dim3, Dim3]]:
+    """Cut the grid into (corner, extent) boxes of consecutive blocks, in whole clusters."""
+    steps, room, grid = [], most_blocks // cluster, (grid[0] // cluster, *grid[1:])
     for length in grid:
         steps.append(ceil_div(length, ceil_div(length, max(room, 1))))
         room //= length
@@ -53,7 +53,7 @@ def boxes(grid: Dim3, most_blocks: int) -> Iterator[tuple[Dim3, Dim3]]:
         for x in range(0, grid[0], steps[0]):
             ends = zip(steps, grid, (x, y, z), strict=True)
             nx, ny, nz = (min(step, length - start) for step, length, start in ends)
-            yield (x, y, z), (nx, ny, nz)
+            yield (x * cluster, y, z), (nx * cluster, ny, nz)
 
 
 class Lineup:
@@ -94,6 +94,8 @@ class Wave(Lineup):
         self.strays = 0  # accesses out of bounds
         self.queues: dict[Any, Any] = {}  # see asynchrony.py
         self.mbarriers: dict[Buffer, Any] = {}
+        self.cluster_arrivals: Any = np.int32(0)  # how often each thread has; see clusters.py
+        self.cluster_waits: Any = np.int32(0)
         self._registers: dict[tuple[str, int], Any] = {}
         self.origins: dict[Any, Origin] = {}
         self._dynamic: Buffer | None = None
@@ -124,6 +126,8 @@ class Wave(Lineup):
             case "grid":
                 first = self.register("blockIdx", axis) * np.int64(threads)
                 return first + self.register("threadIdx", axis).astype(np.int64)
+            case "rank":
+                return self.register("blockIdx", 0) % np.int32(self.launch.program.cluster)
             case "gridsize":
                 return np.int64(blocks * threads)
         shape = (1,) * self.block_axes + self.shape[self.block_axes :]
@@ -141,6 +145,14 @@ class Wave(Lineup):
         """One value a block, as a value of the wave."""
         thread_axes = len(self.shape) - self.block_axes
         return values.reshape(self.shape[: self.block_axes] + (1,) * thread_axes)[()]
+
+    def block_text(self, number: int) -> str:
+        """For a block that is counted from the wave's first."""
+        thread = self.launch.thread(self.first_block + int(number) << self.launch.block_bits)
+        return str(thread).partition(" of ")[2]
+
+    def by_cluster(self, value: Any) -> np.ndarray:
+        return self.by_block(value).reshape(self.blocks // self.launch.program.cluster, -1)
 
     def by_block(self, value: Any) -> np.ndarray:
         return flattened(value, self.shape).reshape(self.blocks, self.block_size)

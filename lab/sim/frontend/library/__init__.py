@@ -6,6 +6,7 @@ Importing these modules fills the registry.
 import lab.sim.frontend.library.atomics
 import lab.sim.frontend.library.attributes
 import lab.sim.frontend.library.builtin
+import lab.sim.frontend.library.clusters
 import lab.sim.frontend.library.half
 import lab.sim.frontend.library.instructions
 import lab.sim.frontend.library.libdevice

@@ -92,4 +92,5 @@ def _register(function: Any, spec: MachineInstruction) -> None:
 for _function, _scalar in SCALAR_INSTRUCTIONS.items():
     simple(_function, [_scalar.signature], Op.PTX, _scalar)
 for _function, _spec in INSTRUCTIONS.items():
-    _register(_function, _spec)
+    if _spec.role != "meeting":
+        _register(_function, _spec)

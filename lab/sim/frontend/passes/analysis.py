@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lab.base import dtypes as dt
 from lab.sim.ir import flow, graph, types
 from lab.sim.ir.graph import Function
-from lab.sim.ir.opcodes import Category, Op
+from lab.sim.ir.opcodes import Category, Op, Operation, Scope
 from lab.sim.ir.sites import Remark, Site
 
 _LOADS = (Op.LOAD, Op.LOAD_VECTOR)
@@ -42,6 +42,30 @@ def describe(kernel: Function) -> graph.Program:
         gathers=gathers,
         has_uneven_loops=bool(gathers & looped),
         remarks=tuple(kernel.remarks),
+        cluster=_cluster_size(kernel, having(Op.CLUSTER_DIMS)),
+        needs_clusters=next((i.site for i in instructions if _needs_clusters(i.callee)), None),
+    )
+
+
+def _cluster_size(kernel: Function, declarations: list[graph.Instruction]) -> int:
+    sizes = [declaration.callee.attribute for declaration in declarations]
+    for declaration, size in zip(declarations, sizes, strict=True):
+        site = declaration.site
+        if site.function != kernel.site.function:
+            raise site.refuse("cluster_dims counts only in the kernel itself; move it there")
+        if size != sizes[0]:
+            raise site.refuse(f"a kernel has one size of cluster, not both {sizes[0]} and {size}")
+    return sizes[0] if sizes else 1
+
+
+def _needs_clusters(operation: Operation) -> bool:
+    op, detail = operation.op, operation.attribute
+    return (
+        op is Op.REMOTE
+        or (op is Op.CLUSTER_DIMS and detail > 1)
+        or (op is Op.REGISTER and detail[0] == "rank")
+        or (op is Op.BARRIER and detail is Scope.CLUSTER)
+        or (op is Op.INSTRUCTION and detail.role == "arrival")
     )
 
 
