@@ -30,6 +30,7 @@ from lab.intrinsics.mma import (
     mma_float16_k8,
     mma_float64,
     mma_tf32,
+    store_matrices_transposed,
 )
 from lab.intrinsics.scalar import (
     add_half2,
@@ -50,6 +51,7 @@ from lab.intrinsics.tma import (
 )
 from lab.intrinsics.vectors import load_vector, store_vector
 from lab.intrinsics.wgmma import (
+    make_wgmma,
     wgmma_bfloat16,
     wgmma_commit,
     wgmma_fence,
@@ -84,6 +86,7 @@ __all__ = [
     "load_matrices_transposed",
     "load_vector",
     "low_half",
+    "make_wgmma",
     "mma_bfloat16",
     "mma_float16",
     "mma_float16_k8",
@@ -93,6 +96,7 @@ __all__ = [
     "remote_shared",
     "round_to_bfloat2",
     "round_to_half2",
+    "store_matrices_transposed",
     "store_vector",
     "sync_named",
     "tma_load",

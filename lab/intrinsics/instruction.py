@@ -20,7 +20,7 @@ from lab.intrinsics._compiler import I32, I64, CallSite
 from lab.intrinsics.vectors import VECTOR_BYTES, indexes_one_element
 
 # At a "meeting", threads wait for each other. Its meaning is in the simulator's scheduler.
-Role = Literal["arithmetic", "load", "asynchronous", "poll", "arrival", "meeting"]
+Role = Literal["arithmetic", "load", "store", "asynchronous", "poll", "arrival", "meeting"]
 TENSOR_MAP_TYPE = "TensorMap"  # the name of its type in Numba; see `gpu/tensor_maps.py`
 REGISTER_CLASSES = {
     dt.FLOAT16: "h",
@@ -65,6 +65,7 @@ class Machine(Protocol):
     """
 
     def load(self, place: Any, nbytes: int) -> np.ndarray: ...
+    def store(self, place: Any, data: np.ndarray) -> None: ...
     def read_async(self, queue: Queue, place: Any, addresses: Any, nbytes: int) -> np.ndarray: ...
     def write_async(self, when: Any, place: Any, data: np.ndarray) -> None: ...
     def totals(self, queue: Queue, place: Any, keep: Any, update: Callable[..., Any]) -> None: ...

@@ -129,3 +129,18 @@ def load_matrices(machine: Machine, row: Any) -> np.ndarray:
 def load_matrices_transposed(machine: Machine, row: Any) -> np.ndarray:
     """`load_matrices_transposed(shared, index)`: as `load_matrices`, transposing each matrix."""
     return _deal(machine.load(row, 16).view(np.uint16).reshape(-1, 4, 8, 8).swapaxes(2, 3))
+
+
+@instruction(
+    "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [$0], {$1,$2,$3,$4};",
+    Operand.SHARED,
+    Registers(dt.UINT32, 4),
+    cc=(9, 0),
+    team=32,
+    role="store",
+)
+def store_matrices_transposed(machine: Machine, row: Any, registers: np.ndarray) -> None:
+    """`store_matrices_transposed(shared, index, registers)`: undoes `load_matrices_transposed`."""
+    pairs = np.ascontiguousarray(registers.reshape(-1, 8, 4, 4).transpose(0, 3, 1, 2))
+    rows = np.ascontiguousarray(pairs.view(np.uint16).swapaxes(2, 3))
+    machine.store(row, rows.view(np.uint8).reshape(-1, 16))

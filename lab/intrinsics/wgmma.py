@@ -5,7 +5,9 @@ go on. Each warp's 16 rows of the totals lie in its lanes as for `mma`, eight co
 """
 
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from itertools import product
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,41 +18,68 @@ from lab.intrinsics.mma import accumulate, c_places
 from lab.intrinsics.tma import ROW_BYTES, SWIZZLE_BYTES, swizzle
 
 WARPGROUP = 128
-BOX_BYTES = 64 * ROW_BYTES  # of b: 64 steps along k by 64 columns
+BOX_BYTES = 64 * ROW_BYTES  # 64 steps along k by 64 columns
 _HOPPER = (9, 0)
 _QUEUE = Queue("wgmma_wait", by_warp=True)
+Product: TypeAlias = Callable[..., Any]
 
 
-def _descriptor(name: str, operand: int, leading_bytes: int) -> str:
+def _descriptor(name: str, operand: int, along_k: bool) -> str:
     """An address with its layout: the swizzle, and the strides between groups and boxes."""
+    leading_bytes = 16 if along_k else BOX_BYTES
     layout = 1 << 62 | SWIZZLE_BYTES >> 4 << 32 | leading_bytes >> 4 << 16
     return f"bfe.u32 t, ${operand}, 4, 14; cvt.u64.u32 {name}, t; or.b64 {name}, {name}, {layout};"
 
 
-def _wgmma(name: str, kind: str, dtype: DType) -> Callable[..., Any]:
+def make_wgmma(dtype: Any, a_transposed: bool = False, b_transposed: bool = False) -> Product:
+    """`wgmma_float16` or `wgmma_bfloat16`, or their like for operands that lie the other way.
+
+    A transposed a lies as b usually does, with a row for each step along k. A transposed b lies as
+    a usually does, in one box whose rows run along k. Call this outside the kernel.
+    """
+    if np.dtype(dtype) not in dt.HALVES:
+        raise TypeError(f"wgmma multiplies float16 or bfloat16, not {np.dtype(dtype)}")
+    return _wgmma(np.dtype(dtype), bool(a_transposed), bool(b_transposed))
+
+
+@cache
+def _wgmma(dtype: DType, a_transposed: bool, b_transposed: bool) -> Product:
+    name = f"wgmma_{dtype}" + "_at" * a_transposed + "_bt" * b_transposed
+    kind = "f16" if dtype == dt.FLOAT16 else "bf16"
+    a_along_k, b_along_k = not a_transposed, b_transposed
+
     def ptx(count: int) -> str:
         totals = ",".join(f"${n}" for n in range(count))
         return (
             f"{{.reg .pred p; .reg .b32 t; .reg .b64 a, b; setp.ne.b32 p, ${count + 2}, 0; "
-            f"{_descriptor('a', count, 16)} {_descriptor('b', count + 1, BOX_BYTES)} "
+            f"{_descriptor('a', count, a_along_k)} {_descriptor('b', count + 1, b_along_k)} "
             f"wgmma.mma_async.sync.aligned.m64n{2 * count}k16.f32.{kind}.{kind} "
-            f"{{{totals}}}, a, b, p, 1, 1, 0, 1;}}"
+            f"{{{totals}}}, a, b, p, 1, 1, {not a_along_k:d}, {not b_along_k:d};}}"
         )
 
     def meaning(machine: Machine, totals: Any, a: Any, b: Any, keep: np.ndarray) -> None:
         t = np.arange(len(keep)) % WARPGROUP
 
-        def matrix(place: Any, offsets: Any, rows: int) -> np.ndarray:
-            pieces = machine.read_async(_QUEUE, place, swizzle(place.addresses + offsets), 16)
-            return pieces.view(dtype).astype(float).reshape(len(t) // WARPGROUP, rows, -1)
+        def matrix(place: Any, along_k: bool, length: int) -> np.ndarray:
+            """As [warpgroup, row of a or column of b, k]. A thread reads 16 bytes of each 64."""
+            parts = []
+            for first in range(0, length, 64):
+                if along_k:
+                    offsets = np.minimum(first + t // 2, length - 1) * ROW_BYTES + t % 2 * 16
+                else:
+                    piece = np.minimum(t % 8, (length - first) // 8 - 1)
+                    offsets = first // 64 * BOX_BYTES + t // 8 * ROW_BYTES + piece * 16
+                read = machine.read_async(_QUEUE, place, swizzle(place.addresses + offsets), 16)
+                part = (
+                    read.view(dtype).astype(float).reshape(-1, *(64, 16)[:: 1 if along_k else -1])
+                )
+                parts.append(part if along_k else part.swapaxes(1, 2))
+            return np.hstack(parts)[:, :length]
 
         def update(old: np.ndarray) -> np.ndarray:
             count = old.shape[1]
-            left = matrix(a, t // 2 * ROW_BYTES + t % 2 * 16, 64)
-            right = np.dstack(
-                [matrix(b, box * BOX_BYTES + 16 * t, 16) for box in range(count // 32)]
-            )
-            by_warp = (left @ right).reshape(-1, 16, 2 * count)
+            left, right = matrix(a, a_along_k, 64), matrix(b, b_along_k, 2 * count)
+            by_warp = (left @ right.swapaxes(1, 2)).reshape(-1, 16, 2 * count)
             kept = np.where(keep[:, None] != 0, old, np.float32(0))
             return accumulate(by_warp[:, *c_places(count)].reshape(old.shape), kept)
 
@@ -59,7 +88,7 @@ def _wgmma(name: str, kind: str, dtype: DType) -> Callable[..., Any]:
     meaning.__name__ = meaning.__qualname__ = name
     meaning.__doc__ = f"""`{name}(totals, n // 2, shared, a_index, shared, b_index, keep)`.
 
-    Starts totals = a @ b, plus the old totals if `keep`, for n = 64, 128, 192 or 256. a is 64 x 16,
+    Starts totals = a @ b, plus the old totals if `keep`, for n = 8, 16, ... 256. a is 64 x 16,
     in a box whose rows run along k. b is 16 x n, in boxes of 64 x 64 that follow each other.
     """
     operands = Operand.TOTALS, Operand.SHARED, Operand.SHARED, dt.UINT32
@@ -68,8 +97,10 @@ def _wgmma(name: str, kind: str, dtype: DType) -> Callable[..., Any]:
     )
 
 
-wgmma_float16 = _wgmma("wgmma_float16", "f16", dt.FLOAT16)
-wgmma_bfloat16 = _wgmma("wgmma_bfloat16", "bf16", dt.BFLOAT16)
+wgmma_float16, wgmma_bfloat16 = make_wgmma(dt.FLOAT16), make_wgmma(dt.BFLOAT16)
+# The simulator learns of instructions once, so all of them are made now.
+for _layout in product(dt.HALVES, (False, True), (False, True)):
+    _wgmma(*_layout)
 
 
 @instruction("wgmma.fence.sync.aligned;", cc=_HOPPER, team=WARPGROUP)

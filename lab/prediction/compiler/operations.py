@@ -279,6 +279,11 @@ class Operations:
         if spec.role == "load":
             array, address = given[Operand.SHARED]
             return self._load(dt.UINT32, address, Reach("shared", array.home, 16, 4), path)
+        if spec.role == "store":
+            place = Reach("shared", given[Operand.SHARED][0].home, 16, 4)
+            known = {"place": place, "after": path.writes["shared"], "varies": True}
+            path.writes["shared"] = b.emit("store", dt.UINT32, *inputs, **known)
+            return None
         if spec.role == "arithmetic":
             detail = Intrinsic(spec, operation.flops)
             return b.items(b.emit("intrinsic", None, *inputs, detail=detail, varies=True), dtypes)

@@ -12,7 +12,7 @@ from lab.sim.runtime.access import Access
 from lab.sim.runtime.events import Fenced, Observer, Waited, WaveStarted
 from lab.sim.runtime.memory import Buffer
 
-_PIECE_BYTES = 128  # totals come in multiples of this
+_PIECE_BYTES = 16  # totals come in multiples of this
 
 
 class TotalsCheck(Observer):

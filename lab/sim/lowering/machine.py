@@ -84,6 +84,10 @@ class GroupMachine:
         value = self._stretch("load", place, place.addresses, nbytes).load()
         return self.group.gather(value).view(np.uint8).reshape(-1, nbytes)
 
+    def store(self, place: Place, data: np.ndarray) -> None:
+        access = self._stretch("store", place, place.addresses, data.shape[1])
+        access.store(self.group.scatter(np.ascontiguousarray(data).view(access.dtype)[:, 0]))
+
     def read_async(self, queue: Queue, place: Place, addresses: Any, nbytes: int) -> np.ndarray:
         access = self._stretch("load", place, addresses, nbytes, queue)
         data = access.buffer.view(access.dtype).take(access.cells(), mode="clip").view(np.uint8)
@@ -115,9 +119,9 @@ class GroupMachine:
         if (
             ref.origin.buffer.space != "local"
             or np.any(ref.shape[0] < place.length)
-            or place.length % 32
+            or place.length not in range(4, 129, 4)
         ):
-            raise group.site.refuse("the totals must be a local array of 32, 64, 96 or 128 float32")
+            raise group.site.refuse("the totals must be a local array of 4, 8, ... 128 float32")
         read, write = (
             Access.at(kind, group, ref, ref.dtype, ref.offset, None) for kind in ("load", "store")
         )
