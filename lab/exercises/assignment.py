@@ -23,7 +23,7 @@ HINT_KINDS = (
 # These fail a kernel anyway, so to forbid one is no mistake.
 FAULT_KINDS = (
     *("out-of-bounds", "shared-race", "global-race", "uninitialized-read"),
-    *("divergent-barrier", "misaligned-access", "register-race"),
+    *("divergent-barrier", "misaligned-access", "register-race", "absent-block"),
 )
 _PREDICTED = {"seconds", "launches"}
 
