@@ -20,6 +20,7 @@ class Step:
     values: tuple = ()
     size: int = 4  # bytes; an index counts in these, except that a copy's counts in words
     number: int = 0  # of a counter or an mbarrier
+    ranks: tuple = ()  # the block that each thread reaches into, or all that get a multicast
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,13 @@ class Oracle:
         self.released, self.signals = {}, {}
         self.copies = {t: set() for t in EVERYONE}
         self.box_reads = {t: set() for t in EVERYONE}
+        self.harmless = set()  # the accesses that a remote arrival hands over
         for self.line, step in enumerate(program):
             getattr(self, step.op)(step)
 
-    def access(self, thread, array, start, size, kind, value=None, engine="thread", also_after=()):
+    def access(self, thread, array, start, size, kind, value=None, engine="thread", rank=None):
         made, knows = set(), self.knows[thread]
-        memory = (array, block_of(thread) if array == "shared" else 0)
+        memory = array, (block_of(thread) if rank is None else rank) if array == "shared" else 0
         for byte in range(start, start + size):
             held = None if value is None else value >> 8 * (byte - start) & 255
             new = Access(next(self.ids), self.line, thread, kind, held, engine)
@@ -71,18 +73,23 @@ class Oracle:
                 commute = old.kind == kind != "store" or (None is not old.value == held)
                 needs_bridge = engine == "tma" != old.engine and array == "shared"
                 seen = knows.bridged if needs_bridge and old.kind != "load" else knows.before
-                if not commute and old.id not in seen and old.id not in also_after:
+                if not commute and old.id not in seen:
                     self.races.add(frozenset({(old.line, old.thread), (self.line, thread)}))
+            if (engine, kind) == ("tma", "store"):  # whoever is after it is after what it replaced
+                self.accesses[memory, byte].clear()
             self.accesses[memory, byte].append(new)
             made.add(new.id)
+        if kind == "load" or engine == "tma":
+            self.harmless |= made
         if engine == "thread":
             self.knows[thread] = knows | Knowledge(made)
         return made
 
     def plain(self, step):
-        for thread, place, value in zip(step.threads, step.places, step.values):
+        ranks = step.ranks or map(block_of, step.threads)
+        for thread, place, value, rank in zip(step.threads, step.places, step.values, ranks):
             value = value if step.op == "store" else None
-            self.access(thread, step.array, place * step.size, step.size, step.op, value)
+            self.access(thread, step.array, place * step.size, step.size, step.op, value, rank=rank)
 
     load = store = atomic = plain
 
@@ -96,6 +103,19 @@ class Oracle:
 
     def syncthreads(self, step):
         self.meet(step.threads, block_of)
+
+    sync_named = syncthreads
+
+    def cluster_arrive(self, step):
+        """All other threads arrive too, but relaxed."""
+        for number, table in enumerate((self.knows, *self.fenced.values())):
+            self.released["cluster", number] = Knowledge()
+            for t in step.threads:
+                self.release(("cluster", number), table[t])
+
+    def cluster_wait(self, step):
+        for number, table in enumerate((self.knows, *self.fenced.values())):
+            table.update({t: table[t] | self.released["cluster", number] for t in step.threads})
 
     def grid_sync(self, step):
         self.meet(EVERYONE, lambda thread: 0)
@@ -138,6 +158,13 @@ class Oracle:
         for t in step.threads:
             self.release(("mbarrier", step.number, block_of(t)), self.knows[t])
 
+    def arrive_remote(self, step):
+        for t, rank in zip(step.threads, step.ranks):
+            knows = self.knows[t]
+            if rank != block_of(t):
+                knows = Knowledge(knows.before & self.harmless)
+            self.release(("mbarrier", step.number, rank), knows)
+
     def await_phase(self, step):
         for t in step.threads:
             self.acquire(t, ("mbarrier", step.number, block_of(t)))
@@ -161,6 +188,15 @@ class Oracle:
             made = self.access(t, "global", 0, 4 * WORDS, "load", engine="tma")
             made |= self.access(t, "shared", 0, 4 * WORDS, "store", engine="tma")
             self.release(("mbarrier", step.number, block_of(t)), Knowledge(made))
+
+    def multicast(self, step):
+        (t,) = step.threads
+        read = self.access(t, "global", 0, 4 * WORDS, "load", engine="tma")
+        for rank in step.ranks:
+            made = self.access(t, "shared", 0, 4 * WORDS, "store", engine="tma", rank=rank)
+            self.release(("mbarrier", step.number, rank), Knowledge(read | made))
+
+    expect = arrive
 
     def tma_store(self, step):
         for t in step.threads:

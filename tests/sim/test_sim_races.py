@@ -1,6 +1,7 @@
 """The race check against the oracle, on random programs of accesses and synchronisation."""
 
 from collections import Counter
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -20,6 +21,9 @@ STYLES = {
     "mbarriers": ["syncthreads", "syncwarp", "phase", "phase", "phase"],
     "copies": ["syncthreads", "syncwarp", "phase", "copy", "copy", "hand_off"],
     "tma": ["syncthreads", "syncthreads", "phase", "fence_async", "fence_async", "box"],
+    "named": ["syncthreads", "syncwarp", "named", "named", "named", "phase"],
+    "cluster": ["syncthreads", "cluster", "cluster", "cluster", "hand_off", "remote_phase"],
+    "cluster tma": ["syncthreads", "cluster", "fence_async", "remote_phase", "multicast", "box"],
 }
 SOURCE = {
     "load": "kept += {view}[place[{n}, i]]",
@@ -42,6 +46,12 @@ SOURCE = {
     "ptx.tma_load(shared, 0, box, (0, 0, 0), phases, {number})",
     "tma_store": "ptx.tma_store(box, (0, 0, 0), shared, 0)",
     "tma_store_wait": "ptx.tma_store_wait(0)",
+    "sync_named": "ptx.sync_named(1 + {number}, value[{n}, i])",
+    "cluster_arrive": "ptx.cluster_arrive()",
+    "cluster_wait": "ptx.cluster_wait()",
+    "arrive_remote": "ptx.barrier_arrive_remote(phases, {number}, rank[{n}, i])",
+    "expect": "ptx.barrier_expect(phases, {number}, 1024)",
+    "multicast": "ptx.tma_load_multicast(shared, 0, box, (0, 0, 0), phases, {number}, {mask})",
 }
 wait_for = function("flags, k, n", "while cuda.atomic.add(flags, k, 0) < n:\n    pass")
 
@@ -75,7 +85,43 @@ class Writer:
             "few": lambda t: random.randrange(3),
         }
         values = [random.choice([1, 1, 1, 2])] * len(threads) if random.random() < 0.8 else threads
-        return [Step(op, threads, array, tuple(map(places[pattern], threads)), tuple(values), size)]
+        step = Step(op, threads, array, tuple(map(places[pattern], threads)), tuple(values), size)
+        if "cluster" in self.style and array == "shared" and random.random() < 0.7:
+            step = replace(step, ranks=self.ranks(threads))
+        return [step]
+
+    def ranks(self, threads):
+        return tuple(block_of(self.random.choice(self.cast)) for _ in threads)
+
+    def named(self):
+        warps = {warp_of(t) for t in self.some() + self.some()}
+        threads = tuple(t for t in EVERYONE if warp_of(t) in warps)
+        counts = Counter(block for block, _ in warps)
+        values = tuple(32 * counts[block_of(t)] for t in threads)
+        return [Step("sync_named", threads, values=values, number=next(self.numbers))]
+
+    def cluster(self):
+        givers = self.random.choice([self.some(), tuple(EVERYONE), tuple(EVERYONE)])
+        between = self.random.choice([[], self.access()])
+        return [Step("cluster_arrive", givers), *between, Step("cluster_wait", tuple(EVERYONE))]
+
+    def remote_phase(self):
+        givers, number = self.some(), next(self.numbers)
+        ranks = self.ranks(givers)
+        takers = tuple(t for t in sorted(set(self.cast)) if block_of(t) in ranks)
+        start = Step("arrive_remote", givers, number=number, ranks=ranks)
+        return [start, Step("await_phase", takers, number=number)]
+
+    def multicast(self):
+        one, number = self.some()[:1], next(self.numbers)
+        ranks = tuple(sorted(set(self.ranks("two"))))
+        takers = tuple(t for t in sorted(set(self.cast)) if block_of(t) in ranks)
+        return [
+            Step("expect", tuple(rank * THREADS for rank in ranks), number=number),
+            Step("multicast", one, number=number, ranks=ranks),
+            *self.random.choice([[], [], self.access()]),
+            Step("await_phase", takers, number=number),
+        ]
 
     def syncthreads(self):
         blocks = self.random.choice([range(BLOCKS), [self.random.randrange(BLOCKS)]])
@@ -144,13 +190,15 @@ def random_program(style, seed):
         if not Oracle(program + steps).races:
             program += steps
     needed = ("arrive", "tma_load", "copy_wait", "tma_store_wait")  # or it would hang, or end early
+    needed += ("cluster_wait", "arrive_remote", "expect", "multicast")
     spare = [n for n, step in enumerate(program) if step.op not in needed and not step.places]
-    spare = [n for n in spare if program[n].op != "await_phase" or style != "tma"]
+    spare = [n for n in spare if program[n].op != "await_phase" or "tma" not in style]
     changed = program
     for _ in range(20 if seed % 2 else 1):  # every other program should have a race
         changed = program.copy()
         if spare and random.random() < 0.7:
-            del changed[random.choice(spare)]
+            if (dropped := changed.pop(n := random.choice(spare))).op == "cluster_arrive":
+                changed.insert(n, replace(dropped, threads=()))
         else:
             position = random.randint(len(program) // 2, len(program))
             changed[position:position] = writer.access()
@@ -161,14 +209,15 @@ def random_program(style, seed):
 
 def simulate(program):
     """The report, and the line of the kernel at which the program starts."""
-    tables = np.zeros((3, len(program), len(EVERYONE)), np.int64)
+    tables = np.zeros((4, len(program), len(EVERYONE)), np.int64)
     arrivals, signals = np.ones((BLOCKS, COUNTERS), np.int64), Counter()
     for n, step in enumerate(program):
-        for table, entries in zip(tables, ([1] * len(EVERYONE), step.places, step.values)):
+        columns = [1] * len(EVERYONE), step.places, step.values, step.ranks
+        for table, entries in zip(tables, columns):
             table[n, list(step.threads[: len(entries)])] = entries[: len(step.threads)]
         signals[step.number] += len(step.threads) * (step.op == "signal")
-        for block, threads in Counter(map(block_of, step.threads)).items():
-            if step.op == "arrive":
+        for block, threads in Counter(step.ranks or map(block_of, step.threads)).items():
+            if step.op in ("arrive", "arrive_remote"):
                 arrivals[block, step.number] = threads
     lines = [
         "i, t, kept = cuda.grid(1), cuda.threadIdx.x, 0",
@@ -181,16 +230,24 @@ def simulate(program):
             f"if t < {COUNTERS}: ptx.barrier_init(phases, t, arrivals[cuda.blockIdx.x, t])",
             "ptx.fence_async()",
         ]
-    lines += ["cuda.syncthreads()"]
+    in_cluster = any(step.ranks or "cluster" in step.op for step in program)
+    barrier = "ptx.cluster_sync()" if in_cluster else "cuda.syncthreads()"
+    lines += [f"ptx.cluster_dims({BLOCKS})"] * in_cluster + [barrier]
     first = len(lines) + 2
     for n, step in enumerate(program):
         view = {"global": "data"}.get(step.array, step.array)
+        view = f"ptx.remote_shared({view}, rank[{n}, i])" if step.ranks else view
         view += "" if step.size == 4 else f".view(np.int{8 * step.size})"
+        mask = sum(1 << rank for rank in step.ranks)
         text = SOURCE[step.op].format(
-            n=n, view=view, number=step.number, signals=signals[step.number]
+            n=n, view=view, number=step.number, signals=signals[step.number], mask=mask
         )
-        lines.append(f"if who[{n}, i]: {text}")
-    parameters = "data, box, flags, who, place, value, arrivals"
+        if step.op == "cluster_arrive":
+            lines.append(f"ptx.cluster_arrive() if who[{n}, i] else ptx.cluster_arrive_relaxed()")
+        else:
+            lines.append(f"if who[{n}, i]: {text}")
+    lines += [barrier] * in_cluster
+    parameters = "data, box, flags, who, place, value, rank, arrivals"
     kernel = function(parameters, "\n".join(lines), ptx=ptx, wait_for=wait_for)
     data, flags = np.zeros(WORDS, np.int32), np.zeros(COUNTERS, np.int32)
     box = ptx.TensorMap(data.reshape(1, 8, 32), 8)

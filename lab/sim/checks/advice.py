@@ -16,6 +16,14 @@ FENCE_ASYNC = (
     "TMA and `wgmma` do not see ordinary stores by themselves. Have the threads that store call "
     "`fence_async()` after their stores, and before the barrier."
 )
+_MULTICAST = (
+    "A multicast overwrites every block in its mask. Have the readers in each of them call "
+    "`barrier_arrive_remote` when they are done, and wait for all of those arrivals first."
+)
+_WEAK_RELEASES = {
+    "barrier_arrive_remote": "hands over no stores",
+    "cluster_arrive_relaxed": "hands over neither loads nor stores",
+}
 
 
 def awaited_by(access: Access) -> str:
@@ -65,6 +73,8 @@ def for_race(
     across_blocks = apart >> wave.launch.block_bits
     if earlier.awaited_by == "":
         return "Nothing in a kernel can wait until `tma_store` has written. Use a second launch."
+    if later.awaited_by and access.ref.origin.is_remote and earlier.awaited_by == "barrier_wait":
+        return _MULTICAST
     if earlier.awaited_by and not across_blocks:
         advice = f"Wait for it first, with `{earlier.awaited_by}`"
         if not apart or earlier.awaited_by == "barrier_wait":
@@ -96,15 +106,12 @@ def _within_cluster(access: Access, earlier: Action, later: Action) -> str:
     if earlier.awaited_by == "barrier_wait":
         return "Wait for it first, with `barrier_wait` in each block that it writes to."
     if later.awaited_by == "barrier_wait" and earlier.kind == "load":
-        return (
-            "A multicast overwrites every block in its mask. Have the readers in each of them call "
-            "`barrier_arrive_remote` when they are done, and wait for all of those arrivals first."
-        )
+        return _MULTICAST
+    used = {instruction.name for instruction in access.group.wave.launch.program.instructions}
     return (
         "`cuda.syncthreads()` does not order different blocks. Put `cluster_sync()` between the "
-        "two accesses. `barrier_arrive_remote` hands over no stores, and `cluster_arrive_relaxed` "
-        "no loads either."
-    )
+        "two accesses."
+    ) + "".join(f" `{name}` {limit}." for name, limit in _WEAK_RELEASES.items() if name in used)
 
 
 def _across_blocks(access: Access, earlier: Action) -> str:

@@ -97,6 +97,7 @@ class BarrierCheck(Observer):
             threads = self.first_thread(first), self.first_thread(second)
             pairs = zip(_sites(first), _sites(second), strict=False)
             a, b = next((p for p in pairs if p[0] is not p[1]), (_sites(first)[-1],) * 2)
+            a, b = a.caller or a, b.caller or b
             message = (
                 f"{threads[0]} waits at line {a.line.number} while {threads[1]} waits at line "
                 f"{b.line.number}. A GPU can hang here."
@@ -115,8 +116,9 @@ class BarrierCheck(Observer):
                 if hangs
                 else "Current GPUs stop waiting for it, but CUDA does not promise that."
             )
+            barrier = _sites(waiting)[-1]
             message = (
-                f"{threads[0]} waits at line {_sites(waiting)[-1].line.number}, which "
+                f"{threads[0]} waits at line {(barrier.caller or barrier).line.number}, which "
                 f"{threads[1]} never reaches: it ends at line {exit_.line.number}. {outcome}"
             )
             fix = "Let every thread reach the barrier: guard the loads and stores, not the barrier."
@@ -172,9 +174,8 @@ class BarrierCheck(Observer):
                 message += "."
                 fix = "Use a number from 1 to 15. Number 0 is that of `cuda.syncthreads()`."
             else:
-                outcome = (
-                    "A GPU can hang here." if there < wanted else "Which of them meet is luck."
-                )
+                is_luck = there > wanted and wanted % WARP_SIZE == 0
+                outcome = "Which of them meet is luck." if is_luck else "A GPU can hang here."
                 message += f", but {there} come, counted in whole warps. {outcome}"
                 fix = (
                     "Have each team use a number of its own, and all of its threads give the same "

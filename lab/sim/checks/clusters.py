@@ -22,7 +22,10 @@ _BEFORE = (
     "Put a cluster barrier before the first use of another block: `cluster_sync()`, or "
     "`cluster_arrive_relaxed()` and `cluster_wait()`."
 )
-_AFTER = "Keep each block alive until the others are done with it: end with `cluster_sync()`."
+_AFTER = (
+    "Keep each block alive until the others are done with it: end with `cluster_sync()`. A relaxed "
+    "arrival is enough only for `barrier_arrive_remote`."
+)
 
 
 class ClusterCheck(Observer):
@@ -51,7 +54,7 @@ class ClusterCheck(Observer):
         group, name, verb = access.group, access.ref.origin.name, VERBS[access.kind]
         threads, blocks = self._abroad(group, access.positions * access.unit // access.buffer.size)
         waits = np.broadcast_to(self._wave.cluster_waits, self._wave.shape)
-        if (early := waits.flat[threads] == 0).any():
+        if not self._ordering.grid_time and (early := waits.flat[threads] == 0).any():
             told = "uses an mbarrier in" if access.is_on_mbarrier else verb
             self._report(group.where(), told, name, threads[early], blocks[early], has_ended=False)
         # A copy is over before its block ends if anyone there waits for it; see `report_abandoned`.

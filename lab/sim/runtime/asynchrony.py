@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lab.sim.findings import element_text
 from lab.sim.runtime.access import Access
 from lab.sim.runtime.events import Arrived, Passed, Trouble, Waited, report
 from lab.sim.runtime.group import Group
@@ -67,6 +68,8 @@ class _BarrierTable:
         cells = buffer.raw.size // 8
         self.arrivals, self.missing, self.bytes_due, self.phase = np.zeros((4, cells), np.int32)
         self.pending: list[Pending] = []
+        # For each place in the code, its latest test that failed: when, by whom, and in which lane.
+        self.refused: dict[tuple[int, ...], tuple[int, MBarriers, int]] = {}
 
 
 class MBarriers:
@@ -108,8 +111,23 @@ class MBarriers:
             copy.finish_where(awaited[copy.ticket])
         table.pending = [copy for copy in table.pending if copy.lanes.any()]
         passed = table.phase[self.cells] != parity
+        if not passed.all():
+            table.refused[self.group.position] = self.group.wave.signals, self, int(passed.argmin())
         self.group.wave.launch.emit(Passed(self, passed))
         return passed
+
+    def what_is_awaited(self, lane: int) -> str:
+        group, table, cell = self.group, self.table, self.cells[lane]
+        site, index = group.where(), self.origin.indices(8 * int(cell) % self.buffer.size)
+        missing, arrivals, due = table.missing[cell], table.arrivals[cell], table.bytes_due[cell]
+        states = [f"it lacks {missing} of its {arrivals} arrivals"] * int(missing > 0)
+        states += [f"{due:,} announced bytes have not come"] * int(due > 0)
+        states += [f"{-due:,} more bytes came than were announced"] * int(due < 0)
+        state = ", and ".join(states) if arrivals else "it was never set up"
+        return (
+            f"{group.wave.launch.thread(int(group.thread_ids[lane]))} waits for "
+            f"{element_text(self.origin.name, index)}: {state}.\n  {site.caller or site}"
+        )
 
     def _publish(self, copy_time: int = 0) -> None:
         table, cells = self.table, self.cells
@@ -120,6 +138,16 @@ class MBarriers:
         table.missing[ended] = table.arrivals[ended] - spare
         self.group.wave.signals += 1
         self.group.wave.launch.emit(Arrived(self, ended, copy_time))
+
+
+def hopeless_waits(wave: Wave) -> list[str]:
+    """In words, the tests of mbarriers that have failed since anything last changed."""
+    return [
+        barriers.what_is_awaited(lane)
+        for table in wave.mbarriers.values()
+        for signals, barriers, lane in table.refused.values()
+        if signals == wave.signals
+    ]
 
 
 def report_abandoned(wave: Wave) -> None:
@@ -134,3 +162,5 @@ def drop_unfinished(wave: Wave) -> None:
     """Unfinished work refers back to its wave, which would then wait for the cycle collector."""
     for holder in (*wave.queues.values(), *wave.mbarriers.values()):
         holder.pending.clear()
+    for table in wave.mbarriers.values():
+        table.refused.clear()

@@ -13,6 +13,7 @@ import numpy as np
 
 from lab.sim.errors import Hang
 from lab.sim.ir.graph import Loop
+from lab.sim.runtime.asynchrony import hopeless_waits
 from lab.sim.runtime.budget import DEFAULT_LIMIT
 from lab.sim.runtime.code import CodeBlock
 from lab.sim.runtime.group import Group
@@ -106,6 +107,9 @@ class Hangs:
         return self._revivals.count(threads) <= 2
 
     def error(self, loop: Loop) -> Hang:
+        if loop.polls and (waits := hopeless_waits(self.wave)):
+            opening = f"{self.budget.name} hangs: the phase of an mbarrier never ends."
+            return Hang("\n".join([opening, *waits]))
         limit = self.budget.limit
         return Hang(
             f"{self.budget.name} hangs: no thread leaves this loop, and none is on course to "
