@@ -10,7 +10,7 @@ from lab.prediction.result import duration
 Budget: TypeAlias = Mapping[str, float | tuple[float | None, float | None]]
 
 
-class Words(NamedTuple):
+class Wording(NamedTuple):
     """What is counted, and what to think about if there is too much of it, or too little."""
 
     noun: str
@@ -27,65 +27,67 @@ _REPEATS = "Look for work that is repeated, by one thread or by several."
 _SHARED = "The lesson is to keep data in shared memory."
 _PRIVATE = "The lesson is to give each block a copy of its own in shared memory."
 WORDS = {
-    "global_load_requests": Words("load requests to global memory", _FEWER),
-    "global_load_sectors": Words("sectors loaded", _COALESCE),
-    "global_load_bytes": Words(
+    "global_load_requests": Wording("load requests to global memory", _FEWER),
+    "global_load_sectors": Wording("sectors loaded", _COALESCE),
+    "global_load_bytes": Wording(
         "bytes loaded from global memory",
         "Some values are loaded more than once. Keep them in variables or in shared memory.",
     ),
-    "global_store_requests": Words("store requests to global memory", _FEWER),
-    "global_store_sectors": Words("sectors stored", _COALESCE),
-    "global_store_bytes": Words(
+    "global_store_requests": Wording("store requests to global memory", _FEWER),
+    "global_store_sectors": Wording("sectors stored", _COALESCE),
+    "global_store_bytes": Wording(
         "bytes stored to global memory",
         "Some elements are stored more than once. One thread should store each, once it is final.",
     ),
-    "global_bytes": Words("bytes moved to and from global memory", _REPEATS),
-    "shared_requests": Words("requests to shared memory", _FEWER, _SHARED),
-    "shared_wavefronts": Words("passes through shared memory's banks", _BANKS, _SHARED),
-    "shared_wavefronts_ideal": Words("passes through the banks, conflicts aside", _FEWER, _SHARED),
-    "bank_conflicts": Words("bank conflicts", _BANKS),
-    "atomics": Words("atomic updates", _COMBINE),
-    "global_atomics": Words("atomic updates of global memory", _COMBINE),
-    "global_atomic_requests": Words("atomic requests to global memory", _COMBINE),
-    "global_atomic_sectors": Words("sectors updated by atomics", _COMBINE),
-    "global_atomic_bytes": Words("bytes of global memory updated by atomics", _COMBINE),
-    "global_atomic_contention": Words("waits at an atomic in global memory", _SAME_PLACE),
-    "shared_atomics": Words("atomic updates of shared memory", _COMBINE, _PRIVATE),
-    "shared_atomic_requests": Words("atomic requests to shared memory", _COMBINE, _PRIVATE),
-    "shared_atomic_bytes": Words("bytes of shared memory updated by atomics", _COMBINE, _PRIVATE),
-    "shared_atomic_conflicts": Words("bank conflicts between atomics", _BANKS),
-    "shared_atomic_contention": Words("waits at an atomic in shared memory", _SAME_PLACE),
-    "barriers": Words(
+    "global_bytes": Wording("bytes moved to and from global memory", _REPEATS),
+    "shared_requests": Wording("requests to shared memory", _FEWER, _SHARED),
+    "shared_wavefronts": Wording("passes through shared memory's banks", _BANKS, _SHARED),
+    "shared_wavefronts_ideal": Wording(
+        "passes through the banks, conflicts aside", _FEWER, _SHARED
+    ),
+    "bank_conflicts": Wording("bank conflicts", _BANKS),
+    "atomics": Wording("atomic updates", _COMBINE),
+    "global_atomics": Wording("atomic updates of global memory", _COMBINE),
+    "global_atomic_requests": Wording("atomic requests to global memory", _COMBINE),
+    "global_atomic_sectors": Wording("sectors updated by atomics", _COMBINE),
+    "global_atomic_bytes": Wording("bytes of global memory updated by atomics", _COMBINE),
+    "global_atomic_contention": Wording("waits at an atomic in global memory", _SAME_PLACE),
+    "shared_atomics": Wording("atomic updates of shared memory", _COMBINE, _PRIVATE),
+    "shared_atomic_requests": Wording("atomic requests to shared memory", _COMBINE, _PRIVATE),
+    "shared_atomic_bytes": Wording("bytes of shared memory updated by atomics", _COMBINE, _PRIVATE),
+    "shared_atomic_conflicts": Wording("bank conflicts between atomics", _BANKS),
+    "shared_atomic_contention": Wording("waits at an atomic in shared memory", _SAME_PLACE),
+    "barriers": Wording(
         "waits of a warp at a barrier",
         "A barrier is needed only where threads read what others wrote, or the reverse.",
         "The threads of a block should work together, with barriers between the steps.",
     ),
-    "branches": Words("branches taken by warps", _REPEATS),
-    "divergent_branches": Words(
+    "branches": Wording("branches taken by warps", _REPEATS),
+    "divergent_branches": Wording(
         "branches that split a warp",
         "A split warp runs both sides in turn. Let neighbouring threads go the same way.",
     ),
-    "flops": Words("floating-point operations", _REPEATS),
-    "tensor_core_flops": Words(
+    "flops": Wording("floating-point operations", _REPEATS),
+    "tensor_core_flops": Wording(
         "flops on the tensor cores", _REPEATS, "The products belong in an `mma` instruction."
     ),
-    "warp_operations": Words(
+    "warp_operations": Wording(
         "operations by warps", "A warp takes as long as its busiest lane. Even out their work."
     ),
-    "thread_operations": Words("operations by threads", _REPEATS),
-    "active_lanes": Words(
+    "thread_operations": Wording("operations by threads", _REPEATS),
+    "active_lanes": Wording(
         "of a warp's 32 lanes at work on average",
         too_little="The other lanes wait for them. Even out the work within each warp.",
     ),
-    "arithmetic_intensity": Words(
+    "arithmetic_intensity": Wording(
         "flops for each byte of global memory", too_little="Use each loaded value more often."
     ),
-    "launches": Words(
+    "launches": Wording(
         "launches",
         "Each launch costs microseconds. Give it more threads, or fuse two kernels.",
         "Blocks cannot wait for each other within a launch, so each stage needs its own.",
     ),
-    "seconds": Words(
+    "seconds": Wording(
         "predicted on an H100", too_little="No kernel that does all of the work is that fast."
     ),
 }

@@ -1,7 +1,7 @@
 """Runs an answer on each case of an exercise, and says what is wrong with it."""
 
 import ast
-import traceback
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from lab.base.mistakes import cause, users_lines
 from lab.exercises import budgets, outputs, sharing
 from lab.exercises.assignment import Assignment, Case
 from lab.exercises.outcome import Failure, Outcome
-from lab.exercises.running import HostError, Run, run_case
+from lab.exercises.running import HostError, Performance, run_case
 from lab.exercises.verdict import Status, Verdict
 from lab.kernels.source import source_of
 from lab.sim import CompileError, SimulationLimit
@@ -39,7 +40,7 @@ class Exercise(Assignment):
         return Verdict(self, status, tuple(outcomes), blank, is_begun)
 
 
-def _judged(exercise: Exercise, label: str, run: Run) -> Outcome:
+def _judged(exercise: Exercise, label: str, run: Performance) -> Outcome:
     case, results = run.case, outputs.compared(run.case, run.arguments)
     forbidden = {"will-not-compile", *exercise.forbid}
     findings = {  # launches of one kernel repeat them
@@ -65,20 +66,22 @@ def _judged(exercise: Exercise, label: str, run: Run) -> Outcome:
     return replace(outcome, spent=spent, failures=tuple(_overspending(run, spent)))
 
 
-def _why_it_stopped(run: Run, error: BaseException) -> str:
+def _why_it_stopped(run: Performance, error: BaseException) -> str:
     if isinstance(error, SimulationLimit):
         return (
-            "The kernel does not end, or does far more work than the task needs. "
-            "Does every loop advance, and does each thread take only its own part?"
+            "The kernel does not end, or does far more work than the task needs. Does every loop "
+            f"advance, and does each thread take only its own part?\n{_without_advice(error)}"
         )
     if isinstance(error, HostError):
         return str(error)
     if not run.case.is_host or isinstance(error, CompileError):
-        return f"The kernel cannot run: {error}"
-    frames = traceback.extract_tb(error.__traceback__)
-    own = frames[[frame.name for frame in frames].index("_call_host") + 1 :][:1]
-    where = "".join(f"\n{frame.lineno:>4} | {frame.line}" for frame in own)
-    return f"It stops with {type(error).__name__}: {error}{where}"
+        return f"The kernel cannot run: {cause(error)}"
+    return "\n".join([f"It stops with {type(error).__name__}: {cause(error)}", *users_lines(error)])
+
+
+def _without_advice(error: BaseException) -> str:
+    """A student can change neither the size nor the limit."""
+    return re.sub(r"\s(Use a smaller size, or|If it does end,) raise the limit.*", "", cause(error))
 
 
 def _changed_inputs(case: Case, arguments: list[Any]) -> Iterator[Failure]:
@@ -90,7 +93,7 @@ def _changed_inputs(case: Case, arguments: list[Any]) -> Iterator[Failure]:
             yield Failure("input", message)
 
 
-def _overspending(run: Run, spent: dict[str, float]) -> Iterator[Failure]:
+def _overspending(run: Performance, spent: dict[str, float]) -> Iterator[Failure]:
     for name, value in spent.items():
         if message := budgets.objection(run.case.budget, name, value):
             if name == "seconds" and value > (budgets.bounds(run.case.budget, name)[1] or np.inf):

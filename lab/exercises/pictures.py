@@ -9,10 +9,11 @@ from matplotlib.ticker import MaxNLocator
 
 from lab.exercises import budgets
 from lab.exercises.outcome import Outcome
+from lab.exercises.sharing import Unshared
 from lab.plots import style
 from lab.sim import Counters, Fault, Hint, Report
 
-_STATES = {"right": "#dddddd", "wrong": style.RED, "never set": style.BLUE}
+_STATES = {"right": style.FAINT, "wrong": style.RED, "never set": style.BLUE}
 _RIGHT, _WRONG, _UNSET = _STATES.values()
 
 
@@ -22,9 +23,11 @@ def draw(outcome: Outcome) -> Figure | None:
     if outcome.wrong.any():
         return _curves(outcome) if outcome.out.ndim == 1 else _maps(outcome)
     first = outcome.failures[0]
+    if first.unshared:
+        return _shares(first.unshared)
     if first.counter and hasattr(Counters, first.counter) and not outcome.case.is_host:
-        least, most = budgets.bounds(outcome.case.budget, first.counter)
-        if least is None and most is not None:
+        _, most = budgets.bounds(outcome.case.budget, first.counter)
+        if most is not None and outcome.spent[first.counter] > most:
             return _costs(outcome.report, first.counter, most)
     if first.finding and first.finding.threads and outcome.launch:
         return _threads(first.finding, outcome.launch.block)
@@ -32,7 +35,7 @@ def draw(outcome: Outcome) -> Figure | None:
 
 
 def _figure(height: float, width: float = 8.5) -> Figure:
-    return Figure(figsize=(width, height), layout="constrained", facecolor="white")
+    return style.new_figure(height, width)
 
 
 def _numbers(outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
@@ -64,11 +67,11 @@ def _states(axes: Axes, outcome: Outcome) -> list[Patch]:
 def _curves(outcome: Outcome) -> Figure:
     figure, (out, expected) = _figure(2.8), _numbers(outcome)
     values, strip = figure.subplots(2, sharex=True, height_ratios=[5, 1])
-    values.plot(expected, "o", color="#555555", fillstyle="none", markersize=6, label="expected")
-    values.plot(out, ".", color="black", markersize=5, label="your out")
+    values.plot(expected, "o", color=style.GREY, fillstyle="none", markersize=6, label="expected")
+    values.plot(out, ".", color="black", markersize=5, label=f"your {outcome.output.name}")
     values.set(ylabel="value", title=_title(outcome))
     handles = [*values.get_lines(), *_states(strip, outcome)]
-    strip.set(xlabel="index in out", yticks=[])
+    strip.set(xlabel=f"index in {outcome.output.name}", yticks=[])
     figure.legend(handles=handles, loc="outside right center", frameon=False)
     return figure
 
@@ -79,7 +82,8 @@ def _maps(outcome: Outcome) -> Figure:
     finite = expected[np.isfinite(expected)]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
     *maps, states = figure.subplots(1, 3, sharey=True)
-    for axes, values, title in zip(maps, (out, expected), ("your out", "expected"), strict=True):
+    titles = f"your {outcome.output.name}", "expected"
+    for axes, values, title in zip(maps, (out, expected), titles, strict=True):
         image = axes.imshow(values, vmin=low, vmax=high, aspect="auto", interpolation="nearest")
         axes.set(title=title, xlabel="column")
         _whole_ticks(axes)
@@ -105,9 +109,26 @@ def _costs(report: Report, counter: str, most: float) -> Figure:
     labels = [*bars, "budget for all lines"]
     axes.set_yticks(range(len(labels)), labels, family="monospace", size=9, parse_math=False)
     axes.bar_label(drawn, fmt="{:,.0f}", padding=3)
-    axes.set(xlabel=counter, xmargin=0.15)
+    axes.set(xlabel=budgets.WORDS[counter].noun, xmargin=0.15)
     axes.autoscale_view()
     axes.invert_yaxis()
+    return figure
+
+
+def _shares(unshared: Unshared) -> Figure:
+    """The work of each thread, with the blocks one after the other."""
+    figure, work = _figure(2.2), unshared.work.ravel()
+    axes = figure.subplots()
+    axes.stairs(work, np.arange(work.size + 1) - 0.5, fill=True, color=_WRONG, ec=_WRONG, lw=1.5)
+    blocks, threads = unshared.work.shape
+    axes.set(
+        title=f"{unshared.what} by each thread",
+        xlabel=f"thread, through {blocks:,} block{'s' * (blocks > 1)} of {threads:,}",
+        ylabel=unshared.what,
+        xmargin=0.01,
+    )
+    _whole_ticks(axes)
+    style.tidy(axes, "y")
     return figure
 
 
@@ -125,7 +146,7 @@ def _threads(finding: Fault | Hint, block: int | tuple[int, ...]) -> Figure:
         edges = np.arange(width + 1) - 0.5, np.arange(height + 1) - 0.5
         colours = ListedColormap(list(_STATES.values()))
         lines = 0.5 if width <= 128 else 0
-        axes.pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=2, ec="white", lw=lines)
+        axes.pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=2, ec=style.FAINT, lw=lines)
         _whole_ticks(axes)
         axes.set(title=f"{finding.kind}: block {', '.join(map(str, index))}", xlabel="threadIdx.x")
         if height == 1:

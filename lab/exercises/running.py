@@ -41,7 +41,7 @@ class Launched(NamedTuple):
 
 
 @dataclass
-class Run:
+class Performance:
     """What an answer did. If `error` ended it, the last of `launches` may have no report."""
 
     case: Case
@@ -94,8 +94,8 @@ def silent(fraction: float) -> None:
     """Keeps the simulator from printing its progress."""
 
 
-def run_case(answer: Any, case: Case) -> Run:
-    run = Run(case, case.arguments())
+def run_case(answer: Any, case: Case) -> Performance:
+    run = Performance(case, case.arguments())
     try:
         if case.is_host:
             _call_host(answer, run)
@@ -111,7 +111,7 @@ def run_case(answer: Any, case: Case) -> Run:
     return run
 
 
-def _call_host(answer: Any, run: Run) -> None:
+def _call_host(answer: Any, run: Performance) -> None:
     if hasattr(answer, "py_func") or not callable(answer):
         raise HostError("This exercise wants a plain Python function that launches the kernels.")
     on_device = mapped(

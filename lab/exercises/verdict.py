@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, dataclass
 from html import escape
-from io import BytesIO
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from lab.exercises import budgets
@@ -79,13 +78,12 @@ class Verdict:
     def _ipython_display_(self) -> None:
         from IPython.display import display
 
+        from lab.plots import style
+
         display({"text/plain": _as_text(self), "text/html": _as_html(self)}, raw=True)
         if figure := self.picture():
-            png = BytesIO()
-            figure.savefig(png, format="png", dpi=90)
-            display(
-                {"text/plain": "<picture of what failed>", "image/png": png.getvalue()}, raw=True
-            )
+            png = style.still(figure)
+            display({"text/plain": "<picture of what failed>", "image/png": png}, raw=True)
 
 
 def _headline(verdict: Verdict) -> str:
@@ -127,14 +125,24 @@ def _lead(outcome: Outcome) -> str:
     return f"With {outcome.label}{', the output is right, but' * is_right}:"
 
 
+def _explanation(outcome: Outcome) -> list[str]:
+    return [_lead(outcome), *(str(each.finding or each.message) for each in outcome.failures)]
+
+
 def _as_text(verdict: Verdict) -> str:
     lines = [_headline(verdict), *_reminder(verdict)]
     if verdict._is_begun:
         lines += ["  {} ({}): {}".format(*_row(outcome)) for outcome in verdict.outcomes]
         if outcome := verdict.first_failed:
-            lines += ["", _lead(outcome)]
-            lines += [str(failure.finding or failure.message) for failure in outcome.failures]
+            lines += ["", *_explanation(outcome)]
     return "\n".join(lines)
+
+
+def feedback(verdict: Verdict) -> str:
+    """Why it did not pass, without the table of cases."""
+    if not verdict._is_begun or not verdict.first_failed:
+        return "Not begun."
+    return "\n".join([*_reminder(verdict), *_explanation(verdict.first_failed)])
 
 
 def _failure_html(failure: Failure) -> str:
