@@ -16,6 +16,7 @@ from lab.operations import backends
 
 # In a container the only user is often root, whom JupyterLab would refuse.
 _JUPYTER = ("--ip=127.0.0.1", "--allow-root")
+_COURSE = Path("kernel-lab-course")
 _BENCHMARKS = ("gpu", "sim", "prediction", "panels")
 
 
@@ -24,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
         "kernel-lab", description="With no command, lay out the course if needed and open it."
     )
     parser.add_argument("--version", action="version", version=f"kernel-lab {lab.__version__}")
-    parser.set_defaults(action=_open, directory=Path("kernel-lab-course"), rest=[])
+    parser.set_defaults(action=_open, directory=_COURSE, rest=[])
     commands = parser.add_subparsers(metavar="COMMAND")
 
     opening = commands.add_parser("open", help="open the course in DIR with JupyterLab")
@@ -34,6 +35,19 @@ def _parser() -> argparse.ArgumentParser:
     init = commands.add_parser("init", help="lay out the course in DIR, keeping edited notebooks")
     init.add_argument("directory", type=Path, metavar="DIR")
     init.set_defaults(action=_init)
+
+    progress = commands.add_parser("progress", help="show which exercises you have passed")
+    progress.add_argument("directory", type=Path, metavar="DIR", nargs="?")
+    progress.set_defaults(action=_progress)
+
+    _add_grade(
+        commands.add_parser(
+            "grade",
+            help="mark a class's notebooks into a CSV file",
+            description="Each notebook, folder or zip file in FOLDER is one student's. "
+            "This runs their code with your rights: it is no sandbox.",
+        )
+    )
 
     doctor = commands.add_parser("doctor", help="say which backend is in use, and why")
     doctor.set_defaults(action=_doctor)
@@ -54,6 +68,21 @@ def _parser() -> argparse.ArgumentParser:
     calibrate.add_argument("--save", type=Path, metavar="FILE", help="where the profile goes")
     calibrate.set_defaults(action=_calibrate)
     return parser
+
+
+def _add_grade(grade: argparse.ArgumentParser) -> None:
+    add = grade.add_argument
+    add("folder", type=Path, metavar="FOLDER")
+    add("--save", type=Path, metavar="FILE", help="where the marks go")
+    add("--exercises", type=Path, metavar="FILE", action="append", help="your own, in Python")
+    add("--only", metavar="NAME", nargs="+", help="exercises, or the numbers of notebooks")
+    add("--by-file", action="store_true", help="a row for each file, in subfolders too")
+    add("--seed", type=int, help="to repeat a marking; by default a fresh one")
+    add("--seconds", type=float, default=60, help="the limit for one answer (60)")
+    add("--megabytes", type=float, default=2000, help="the limit for one submission (2000)")
+    jobs = min(((os.cpu_count() or 1) + 1) // 2, 4)
+    add("--jobs", type=int, default=jobs, help=f"submissions at a time ({jobs})")
+    grade.set_defaults(action=_grade)
 
 
 class _MistakeError(Exception):
@@ -89,11 +118,42 @@ def _init(options: argparse.Namespace) -> None:
 
     written = course.install(options.directory)
     print(f"{options.directory}: wrote {len(written)} notebooks, and left all others as they were.")
+    if 0 < len(written) < len(course.notebooks()):
+        print(f"New: {', '.join(path.name for path in written)}")
+
+
+def _progress(options: argparse.Namespace) -> None:
+    # Where `kernel-lab` and `make lab` open the course.
+    usual = (each for each in (_COURSE, Path("notebooks")) if (each / "01_tour.ipynb").exists())
+    print(lab.exercises.progress(options.directory or next(usual, Path())))
+
+
+def _grade(options: argparse.Namespace) -> None:
+    from lab.exercises.marking import command
+
+    limits = {name: getattr(options, name) for name in ("seconds", "megabytes", "jobs")}
+    for name, value in limits.items():
+        if not value > 0:
+            raise _MistakeError(f"--{name} must be more than zero, not {value:g}")
+    if (options.seed or 0) < 0:
+        raise _MistakeError(f"--seed must be from 0 up, not {options.seed}")
+    try:
+        command.grade(
+            options.folder,
+            options.save or Path(f"marks-{datetime.now():%Y%m%d-%H%M%S}.csv"),
+            files=options.exercises or [],
+            only=options.only or [],
+            by_file=options.by_file,
+            seed=options.seed,
+            **limits,
+        )
+    except command.RequestError as error:
+        raise _MistakeError(error) from None
 
 
 def _open(options: argparse.Namespace) -> int:
     directory = options.directory
-    if directory == _parser().get_default("directory") and any(Path().glob("01_tour.ipynb")):
+    if directory == _COURSE and any(Path().glob("01_tour.ipynb")):
         directory = options.directory = Path()
     _init(options)
     command = [sys.executable, "-m", "jupyterlab", *_JUPYTER, "01_tour.ipynb", *options.rest]

@@ -3,13 +3,25 @@
 from typing import Any
 
 from lab.base.choices import check_choice
+from lab.exercises import standing
 from lab.exercises.assignment import Case
 from lab.exercises.catalogue import EXERCISES
 from lab.exercises.grader import Exercise
+from lab.exercises.standing import progress
 from lab.exercises.text import Text, listing
 from lab.exercises.verdict import Verdict
 
-__all__ = ["EXERCISES", "Case", "Exercise", "Verdict", "check", "hint", "listing", "solution"]
+__all__ = [
+    "EXERCISES",
+    "Case",
+    "Exercise",
+    "Verdict",
+    "check",
+    "hint",
+    "listing",
+    "progress",
+    "solution",
+]
 
 
 def _named(name: str) -> Exercise:
@@ -18,8 +30,11 @@ def _named(name: str) -> Exercise:
 
 
 def check(name: str, kernel: Any, *, seed: int = 0) -> Verdict:
-    """Grade a kernel for one of the course's exercises."""
-    return _named(name).check(kernel, seed=seed)
+    """Grade a kernel for one of the course's exercises, and note how it went for `progress`."""
+    verdict = _named(name).check(kernel, seed=seed)
+    if not f"{getattr(kernel, '__module__', '')}".startswith(f"{__name__}.solutions"):
+        standing.record(name, verdict.status)
+    return verdict
 
 
 def hint(name: str, step: int = 1) -> Text:

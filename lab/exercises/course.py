@@ -1,6 +1,7 @@
 """Lays the course's notebooks out in a folder of the learner's own."""
 
 import os
+import re
 from pathlib import Path
 
 from lab.base.storage import write_atomically
@@ -14,6 +15,15 @@ def notebooks() -> list[Path]:
         if found := sorted(folder.glob("[0-9][0-9]_*.ipynb")):
             return found
     raise FileNotFoundError(f"the course's notebooks are missing from {_PACKAGE}; reinstall it")
+
+
+def lessons() -> dict[str, list[str]]:
+    """The exercises that each notebook sets, in order, by the notebook's name."""
+    check = re.compile(r'^ *"exercises\.check\(\\"(\w+)', re.MULTILINE)
+    return {
+        path.name: list(dict.fromkeys(check.findall(path.read_text(encoding="utf-8"))))
+        for path in notebooks()
+    }
 
 
 def install(directory: str | os.PathLike[str]) -> list[Path]:

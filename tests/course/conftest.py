@@ -13,6 +13,11 @@ from lab.intrinsics import *
 """
 
 
+@pytest.fixture(autouse=True)
+def _own_progress(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("KERNEL_LAB_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture
 def kernel_from(tmp_path_factory):
     """Defines a kernel from text. The simulator reads source, so the text goes through a file."""

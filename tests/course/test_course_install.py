@@ -1,5 +1,6 @@
 import pytest
 
+from lab import cli
 from lab.exercises import course
 
 
@@ -36,3 +37,14 @@ def test_notebooks_in_the_package_come_first(tmp_path, monkeypatch):
         (folder / "01_tour.ipynb").touch()
         (folder / "Untitled.ipynb").touch()
         assert course.notebooks() == [folder / "01_tour.ipynb"]
+
+
+def test_init_adds_the_new_notebooks_to_a_folder_of_the_first_release(tmp_path, capsys):
+    old, new = course.notebooks()[:11], course.notebooks()[11:]
+    for name in [*(path.name for path in old), "notes.txt"]:
+        (tmp_path / name).write_text(f"my work in {name}")
+    before = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in tmp_path.iterdir()}
+    assert cli.main(["init", str(tmp_path)]) == 0
+    assert {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in before} == before
+    assert sorted(set(tmp_path.iterdir()) - set(before)) == [tmp_path / path.name for path in new]
+    assert f"New: {', '.join(path.name for path in new)}\n" in capsys.readouterr().out

@@ -36,7 +36,7 @@ def test_a_page_shows_what_its_example_prints(page, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    "page", ["api", "comparing", "intrinsics", "kernels", "prediction", "simulator", "teaching"]
+    "page", ["api", "comparing", "exercises", "intrinsics", "kernels", "prediction", "simulator"]
 )
 def test_examples_that_need_no_gpu(page, tmp_path):
     examples = [code for code in blocks(f"docs/{page}.md", "python") if "to_gpu" not in code]
