@@ -45,6 +45,8 @@ WORDS = {
     "shared_wavefronts_ideal": Wording(
         "passes through the banks, conflicts aside", _FEWER, _SHARED
     ),
+    "remote_requests": Wording("requests to another block's shared memory", _FEWER),
+    "remote_bytes": Wording("bytes moved to and from other blocks' shared memory", _REPEATS),
     "bank_conflicts": Wording("bank conflicts", _BANKS),
     "atomics": Wording("atomic updates", _COMBINE),
     "global_atomics": Wording("atomic updates of global memory", _COMBINE),

@@ -13,7 +13,7 @@ from lab.base.mistakes import cause, users_lines
 from lab.exercises import budgets, outputs, sharing
 from lab.exercises.assignment import Assignment, Case
 from lab.exercises.outcome import Failure, Outcome
-from lab.exercises.running import HostError, Performance, run_case
+from lab.exercises.running import CaseRun, HostError, run_case
 from lab.exercises.verdict import Status, Verdict
 from lab.kernels.source import source_of
 from lab.sim import CompileError, SimulationLimit
@@ -40,7 +40,7 @@ class Exercise(Assignment):
         return Verdict(self, status, tuple(outcomes), blank, is_begun)
 
 
-def _judged(exercise: Exercise, label: str, run: Performance) -> Outcome:
+def _judged(exercise: Exercise, label: str, run: CaseRun) -> Outcome:
     case, results = run.case, outputs.compared(run.case, run.arguments)
     forbidden = {"will-not-compile", *exercise.forbid}
     findings = {  # launches of one kernel repeat them
@@ -66,7 +66,7 @@ def _judged(exercise: Exercise, label: str, run: Performance) -> Outcome:
     return replace(outcome, spent=spent, failures=tuple(_overspending(run, spent)))
 
 
-def _why_it_stopped(run: Performance, error: BaseException) -> str:
+def _why_it_stopped(run: CaseRun, error: BaseException) -> str:
     if isinstance(error, SimulationLimit):
         return (
             "The kernel does not end, or does far more work than the task needs. Does every loop "
@@ -93,7 +93,7 @@ def _changed_inputs(case: Case, arguments: list[Any]) -> Iterator[Failure]:
             yield Failure("input", message)
 
 
-def _overspending(run: Performance, spent: dict[str, float]) -> Iterator[Failure]:
+def _overspending(run: CaseRun, spent: dict[str, float]) -> Iterator[Failure]:
     for name, value in spent.items():
         if message := budgets.objection(run.case.budget, name, value):
             if name == "seconds" and value > (budgets.bounds(run.case.budget, name)[1] or np.inf):

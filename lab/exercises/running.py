@@ -41,7 +41,7 @@ class Launched(NamedTuple):
 
 
 @dataclass
-class Performance:
+class CaseRun:
     """What an answer did. If `error` ended it, the last of `launches` may have no report."""
 
     case: Case
@@ -94,8 +94,8 @@ def silent(fraction: float) -> None:
     """Keeps the simulator from printing its progress."""
 
 
-def run_case(answer: Any, case: Case) -> Performance:
-    run = Performance(case, case.arguments())
+def run_case(answer: Any, case: Case) -> CaseRun:
+    run = CaseRun(case, case.arguments())
     try:
         if case.is_host:
             _call_host(answer, run)
@@ -111,7 +111,7 @@ def run_case(answer: Any, case: Case) -> Performance:
     return run
 
 
-def _call_host(answer: Any, run: Performance) -> None:
+def _call_host(answer: Any, run: CaseRun) -> None:
     if hasattr(answer, "py_func") or not callable(answer):
         raise HostError("This exercise wants a plain Python function that launches the kernels.")
     on_device = mapped(

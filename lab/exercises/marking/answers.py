@@ -18,7 +18,7 @@ _MAY_NOT_BIND = ast.If | ast.Try | ast.For | ast.While | ast.With | ast.Match
 
 
 @dataclass(frozen=True)
-class Answer:
+class AnswerAttempt:
     """After `script`, the answer is the value of `expression`."""
 
     notebook: str
@@ -33,7 +33,7 @@ class Answer:
         return cells[-1] if cells else self.notebook
 
 
-def attempts(notebooks: Sequence[Notebook], exercise: str, *aliases: str) -> list[Answer]:
+def attempts(notebooks: Sequence[Notebook], exercise: str, *aliases: str) -> list[AnswerAttempt]:
     """What is given to `check`, and what is defined under the exercise's name; the last first."""
     names = {name.lower() for name in (exercise, *aliases)}
     checks = [(notebook, list(_checked(notebook, names))) for notebook in notebooks]
@@ -47,7 +47,7 @@ def attempts(notebooks: Sequence[Notebook], exercise: str, *aliases: str) -> lis
             places.append((next(ends, len(statements)), exercise))
         for position, expression in sorted(places):
             script = _needed(statements, expression, position)
-            found.append(Answer(notebook.name, notebook.path.parent, script, expression))
+            found.append(AnswerAttempt(notebook.name, notebook.path.parent, script, expression))
     return list(dict.fromkeys(reversed(found)))[:MOST_ATTEMPTS]
 
 

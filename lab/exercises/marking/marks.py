@@ -76,7 +76,7 @@ def _read_all(folder: Path, notes: list[str]) -> list[Notebook]:
 
 
 def _best(
-    name: str, attempts: list[answers.Answer], readable: list[Notebook], process: Process
+    name: str, attempts: list[answers.AnswerAttempt], readable: list[Notebook], process: Process
 ) -> Result | None:
     results = []
     for attempt in attempts:

@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from lab.exercises.marking import worker
-from lab.exercises.marking.answers import Answer
+from lab.exercises.marking.answers import AnswerAttempt
 from lab.exercises.marking.notebooks import Statement
 from lab.exercises.marking.worker import Result
 
@@ -43,7 +43,7 @@ class Process:
         self._fatal: dict[Statement, str] = {}  # what has cost a process, and how
         self.met_a_limit = False
 
-    def grade(self, exercise: str, attempt: Answer) -> Result:
+    def grade(self, exercise: str, attempt: AnswerAttempt) -> Result:
         """A statement that costs a process is left out from then on, so it costs no other marks."""
         if self._child is None:
             self._start()

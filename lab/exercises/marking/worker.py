@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from lab import dropin, exercises
 from lab.exercises.grader import Exercise
-from lab.exercises.marking.answers import Answer
+from lab.exercises.marking.answers import AnswerAttempt
 from lab.exercises.marking.notebooks import compile_statement
 from lab.exercises.verdict import feedback
 
@@ -93,7 +93,7 @@ def _guarded(known: dict[str, Exercise]) -> list[tuple[Any, str, Any]]:
 
 
 def _graded(
-    exercise: Exercise, attempt: Answer, seed: int, announce: Callable[[int], None]
+    exercise: Exercise, attempt: AnswerAttempt, seed: int, announce: Callable[[int], None]
 ) -> Result:
     os.chdir(attempt.folder)
     os.environ["KERNEL_LAB_CACHE"] = str(attempt.folder / ".cache")  # and not the teacher's
