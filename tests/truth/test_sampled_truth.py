@@ -18,7 +18,7 @@ REFUSED = ("recursion", "blocks_wait_in_a_chain", "grid_barrier", "spin_lock")
 CASES = {
     name: build
     for name, (kind, build) in cases().items()
-    if kind == "ok" and name.startswith(("control.", "language.", "library."))
+    if kind == "ok" and name.startswith(("control.", "language.", "library.", "clusters.ok_r"))
 }
 
 

@@ -1,5 +1,8 @@
 """The instructions of lab.intrinsics. Whole numbers keep tensor cores exact, so layouts show."""
 
+import itertools
+from functools import partial
+
 import numpy as np
 from ml_dtypes import bfloat16
 from numba import cuda, float32, uint16, uint64
@@ -155,3 +158,72 @@ def case_ok_wgmma_float16():
 
 def case_ok_wgmma_bfloat16():
     return _wgmma(ptx.wgmma_bfloat16, bfloat16)
+
+
+@cuda.jit
+def words(x, out):
+    tile = cuda.shared.array(64, float32)
+    t = cuda.threadIdx.x
+    ptx.copy_word_async(tile, t ^ 5, x, 3 * t + 1)
+    ptx.copy_commit()
+    ptx.copy_wait(0)
+    cuda.syncthreads()
+    out[t] = tile[t]
+
+
+def case_ok_copies_of_one_word():
+    return words, 1, 64, 0, (np.arange(192, dtype=np.float32), np.zeros(64, np.float32))
+
+
+def _stored_matrices(pitch):
+    @cuda.jit
+    def kernel(x, out):
+        tile = cuda.shared.array((32, pitch), uint16, alignment=16)
+        t = cuda.threadIdx.x
+        row = 16 * (t >> 5) + (t & 15), (t >> 4 & 1) * 8
+        ptx.store_matrices_transposed(tile, row, load_vector(x, 4 * t, 4))
+        cuda.syncthreads()
+        store_vector(out, 8 * t, load_vector(tile, (t >> 1, (t & 1) * 8), 8))
+
+    registers = np.arange(512, dtype=np.uint16).view(np.uint32)
+    return kernel, 1, 64, 0, (registers, np.zeros(512, np.uint16))
+
+
+def case_count_store_matrices_padded():
+    return _stored_matrices(24)
+
+
+def case_count_store_matrices_in_conflict():
+    return _stored_matrices(64)
+
+
+def _laid_out(dtype, a_transposed, b_transposed, n):
+    """Two steps along k. Any data fit any layout, so only the strides differ."""
+    product, count = ptx.make_wgmma(dtype, a_transposed, b_transposed), n // 2
+    a_step, b_step = 1024 if a_transposed else 16, 16 if b_transposed else 1024
+
+    @cuda.jit
+    def kernel(x, out):
+        tiles = cuda.shared.array(20480, uint16, alignment=1024)
+        totals = cuda.local.array(count, float32)
+        t = cuda.threadIdx.x
+        for i in range(8 * t, 20480, 1024):
+            store_vector(tiles, i, load_vector(x, i % len(x), 8))
+        ptx.fence_async()
+        cuda.syncthreads()
+        ptx.wgmma_fence()
+        product(totals, count, tiles, a_step, tiles, 4096, False)
+        product(totals, count, tiles, 2 * a_step, tiles, 4096 + 3 * b_step, True)
+        ptx.wgmma_commit()
+        ptx.wgmma_finish(totals, count)
+        for i in unrolled(count):
+            out[t, i] = totals[i]
+
+    x = whole(8 * 211, dtype=dtype, seed=n).view(np.uint16)
+    return kernel, 1, 128, 0, (x, np.zeros((128, count), np.int16))
+
+
+for _dtype, _widths in ((np.float16, (8, 72, 256)), (bfloat16, (24, 136))):
+    for _a, _b, _n in itertools.product((False, True), (False, True), _widths):
+        _name = f"case_ok_wgmma_{np.dtype(_dtype)}{'_at' * _a}{'_bt' * _b}_n{_n}"
+        globals()[_name] = partial(_laid_out, _dtype, _a, _b, _n)
