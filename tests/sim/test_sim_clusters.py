@@ -25,7 +25,7 @@ WAIT, USE = "ptx.barrier_wait(ready, 0, 0)", "out[block, t] = tile[t]"
 RELEASE = f"{LOCAL_SYNC}\nif t == 0: ptx.barrier_arrive_remote(ready, 1, 0)"
 AWAIT_RELEASE = "if rank == 0: ptx.barrier_wait(ready, 1, 0)"
 FIRST_ROUND = INIT, RELAXED, EXPECT, SEND, WAIT, USE
-SECOND_ROUND = EXPECT, SEND, "ptx.barrier_wait(ready, 0, 1)", RELAXED
+SECOND_ROUND = EXPECT, SEND, "ptx.barrier_wait(ready, 0, 1)"
 
 
 def run(*lines, blocks=2, grid=4, **options):
@@ -59,6 +59,11 @@ def test_a_multicast_may_follow_the_release_of_every_reader():
     assert report.counters.global_load_bytes == 2 * 2 * 1024  # a box is read once for both
 
 
+@pytest.mark.parametrize("ending", [SYNC, AWAIT_RELEASE, f"if t == 40 and {AWAIT_RELEASE[3:]}"])
+def test_a_block_may_end_once_it_knows_of_every_arrival(ending):
+    assert run(INIT, RELAXED, RELEASE, ending)[0].faults == []
+
+
 # name: (the lines, the kind, words in the message or the fix)
 MISTAKES = {
     "a block's barrier": ((SYNC, WRITE, LOCAL_SYNC, READ, SYNC), "shared-race", "`cluster_sync()`"),
@@ -76,6 +81,11 @@ MISTAKES = {
     "relaxed at the end": ((WRITE, SYNC, READ, RELAXED), "absent-block", "relaxed"),
     "no wait at the end": ((WRITE, SYNC, READ, "ptx.cluster_arrive()"), "absent-block", "ended"),
     "arrival after the end": ((INIT, RELAXED, RELEASE), "absent-block", "arrives at an mbarrier"),
+    "relaxed after an arrival": (
+        (INIT, RELAXED, RELEASE, RELAXED),
+        "absent-block",
+        "A relaxed arrival is not enough",
+    ),
     "a block for a rank": (
         (SYNC, "ptx.remote_shared(cells, block)[t] = 1", SYNC),
         "out-of-bounds",

@@ -10,7 +10,7 @@ from lab.sim.checks.bounds import VERBS
 from lab.sim.checks.ordering import Ordering
 from lab.sim.findings import Fault
 from lab.sim.ir.sites import Site
-from lab.sim.native.ordering import ALL, LOADS, MBARRIERS
+from lab.sim.native.ordering import ALL, LOADS
 from lab.sim.runtime.access import Access
 from lab.sim.runtime.events import Arrived, Observer, WaveEnded, WaveStarted
 from lab.sim.runtime.group import Group
@@ -23,8 +23,8 @@ _BEFORE = (
     "`cluster_arrive_relaxed()` and `cluster_wait()`."
 )
 _AFTER = (
-    "Keep each block alive until the others are done with it: end with `cluster_sync()`. A relaxed "
-    "arrival is enough only for `barrier_arrive_remote`."
+    "Keep each block alive until the others are done with it: end with `cluster_sync()`, or have "
+    "it wait at its mbarriers for their last arrivals. A relaxed arrival is not enough."
 )
 
 
@@ -66,7 +66,7 @@ class ClusterCheck(Observer):
         group, origin = event.barriers.group, event.barriers.origin
         if origin.is_remote and not event.copy_time:
             threads, blocks = self._abroad(group, 8 * event.barriers.cells // origin.buffer.size)
-            key = group.where(), _ARRIVES, origin.name, MBARRIERS
+            key = group.where(), _ARRIVES, origin.name, LOADS
             self._latest[key][threads, blocks % self._size] = self.launch.clock
 
     def _abroad(self, group: Group, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
