@@ -19,7 +19,7 @@ from lab.sim import simulate
 from lab.sim.ir.graph import Block, Loop
 from lab.sim.runtime.access import Access
 from lab.sim.runtime.code import CodeBlock
-from lab.sim.runtime.events import Entered, Observer
+from lab.sim.runtime.events import Entered, Met, Observer
 from lab.sim.runtime.launch import LaunchState
 
 # The busiest threads, who do this much of the work between them, ...
@@ -30,6 +30,12 @@ _FEWEST = 0.1
 _MINOR = 0.2
 # A host function chooses its own grid, and is expected to have a thread for this many elements.
 _ELEMENTS_A_THREAD = 4
+# Fewer elements or rounds than this are too few to tell a serial answer by.
+_SEVERAL = 8
+_REPEATED = (
+    "Threads repeat each other's work: many of them {}. Every thread runs the whole kernel, so a "
+    "loop over the data is run by each. Use the thread's index to pick a part of its own."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +57,15 @@ class _Census(Observer):
         self.places = np.zeros(shape, np.uint64)
         self.visits: Counter[CodeBlock] = Counter()  # by all threads together
         self.stores_in: Counter[Loop] = Counter()
+        self.lone_flops = 0  # done by one thread of a block, while the others wait
+        # Stores to an element since the last barrier: the first, and those by another thread.
+        self.first_stores = self.repeated_stores = 0
+        self._writers: dict[Any, np.ndarray] = {}
         self._buffers: dict[Any, int] = {}
         self._flops = cache(_flops_of)
 
     def handlers(self) -> dict[Any, Callable[..., None]]:
-        return {Access: self._access, Entered: self._enter}
+        return {Access: self._access, Entered: self._enter, Met: lambda _: self._writers.clear()}
 
     def _where(self, thread_ids: np.ndarray) -> Any:
         return np.divmod(thread_ids, 1 << self.launch.block_bits)
@@ -63,7 +73,9 @@ class _Census(Observer):
     def _enter(self, event: Entered) -> None:
         group, block = event
         if flops := self._flops(block.source):
-            self.work["flops"][self._where(group.thread_ids)] += flops
+            blocks, threads = self._where(group.thread_ids)
+            self.work["flops"][blocks, threads] += flops
+            self.lone_flops += flops * np.count_nonzero(np.bincount(blocks) == 1)
         self.visits[block] += group.count
 
     def _access(self, access: Access) -> None:
@@ -80,9 +92,23 @@ class _Census(Observer):
         if space == "global":
             work = self.work["loads" if access.kind == "load" else "stores"]
             np.add.at(work, threads, max(access.size // access.ref.origin.dtype.itemsize, 1))
-            if access.kind == "store":
+            if access.kind != "load":
                 for loop in access.group.frames[-1].current.loops:
                     self.stores_in[loop] += access.group.count
+            if access.kind == "store":
+                self._count_repeats(access, threads[0])
+
+    def _count_repeats(self, access: Access, blocks: np.ndarray) -> None:
+        """A block's threads may all store their joint result, so those count as one."""
+        if (writers := self._writers.get(access.buffer)) is None:
+            writers = self._writers[access.buffer] = np.full(access.buffer.size, -1, np.int32)
+        addresses = access.positions.astype(np.int64) * access.unit
+        _, kept = np.unique(addresses * len(self.places) + blocks, return_index=True)
+        addresses, threads = addresses[kept], access.threads[kept]
+        first = len(np.unique(addresses[writers[addresses] < 0]))
+        self.first_stores += first
+        self.repeated_stores += np.count_nonzero(writers[addresses] != threads) - first
+        writers[addresses] = threads
 
     @property
     def accesses(self) -> np.ndarray:
@@ -131,7 +157,9 @@ def judge(launches: Sequence[Launched], rows: int, is_host: bool) -> Unshared | 
         if unshared := (
             _few_threads(census, _room(census, elements, rows, is_host))
             or _one_block(census, elements, is_host)
+            or _overlap(census, rows, sum(array.size for array in arrays))
             or _idle_rounds(census, rows)
+            or _turns(census)
         ):
             faulted.append((accesses, unshared))
     if sum(accesses for accesses, _ in faulted) <= _MINOR * everything:
@@ -164,11 +192,7 @@ def _few_threads(census: _Census, room: int) -> Unshared | None:
         if workers > _FEWEST * could and (workers > 1 or could < 4):
             continue
         if (busy := _workers(work)) >= 2 * workers:
-            message = (
-                "Threads repeat each other's work: many of them touch exactly the same elements. "
-                "Every thread runs the whole kernel, so a loop over all the data is run by each. "
-                "Use the thread's index to pick a part of its own."
-            )
+            message = _REPEATED.format("touch exactly the same elements")
         else:
             who = "One thread" if busy == 1 else f"Just {busy:,} threads"
             message = (
@@ -199,13 +223,38 @@ def _one_block(census: _Census, elements: int, is_host: bool) -> Unshared | None
     return None
 
 
+def _overlap(census: _Census, rows: int, elements: int) -> Unshared | None:
+    """Parts that differ, but overlap. Flags are set many times too, but in one pass of the data."""
+    first, repeated = census.first_stores, census.repeated_stores
+    is_wasteful = census.accesses.sum() > 4 * elements
+    if is_wasteful and repeated >= 2 * first and 2 * first >= max(rows, _SEVERAL):
+        message = _REPEATED.format("work out and store the same elements")
+        return Unshared(message, "stores", census.work["stores"])
+    return None
+
+
+def _turns(census: _Census) -> Unshared | None:
+    flops = census.work["flops"]
+    blocks = len(flops)
+    is_much = flops.sum() > max(_MINOR * census.accesses.sum(), _SEVERAL * blocks)
+    has_company = np.count_nonzero(flops, axis=1).max() >= _SEVERAL
+    if is_much and has_company and census.lone_flops > _BULK * flops.sum():
+        message = (
+            "The threads of a block take turns: only one computes at a time, while the others "
+            "wait. That is no faster than one thread's loop. Let them work at once."
+        )
+        return Unshared(message, "flops", flops)
+    return None
+
+
 def _idle_rounds(census: _Census, rows: int) -> Unshared | None:
     """Threads that go through every element, in order to find their own."""
     threads, writers = census.places.size, np.count_nonzero(census.work["stores"])
     for loop, stores in census.stores_in.items():
         rounds = max(count for block, count in census.visits.items() if block.loops[:1] == (loop,))
-        is_for_all = rounds >= max(rows, 8) * writers and 2 * writers >= min(rows, threads) >= 8
-        if is_for_all and stores >= rows and stores < _FEWEST * rounds:
+        is_for_all = rounds >= max(rows, stores) * max(writers, threads // 2)
+        are_many = 2 * writers >= min(rows, threads) >= _SEVERAL
+        if is_for_all and are_many and stores >= rows and stores < _FEWEST * rounds:
             message = (
                 "Each thread goes round a loop over all the elements, and skips those that are "
                 f"not its own: {stores:,} stores take {rounds:,} rounds. Let it work out which "

@@ -33,6 +33,7 @@ LAZY = {
     "a-thread-a-block": r"my_block, (\1) * (me == 0), blocks",
     "one-block": r"me, (\1) * (my_block == 0), threads",
     "every-block": r"me, \1, threads",
+    "from-its-own-on": r"threads * my_block + me, \1",
 }
 
 

@@ -21,6 +21,7 @@ REPAIRS = {
 }
 
 BARRIER = "cuda.syncthreads()"
+OWN_TURN = "for i in range({}.size):\n        if i != cuda.grid(1): continue"
 # (exercise, a kind of failure that must be reported, text of the solution, its replacement, ...)
 MISTAKES = [
     ("add_vectors", "out-of-bounds", "i < out.size", "True"),
@@ -28,6 +29,21 @@ MISTAKES = [
     ("add_vectors", "output", "cuda.grid(1)", "cuda.threadIdx.x"),
     ("add_vectors", "output", "out[i] =", "out[i] +="),
     ("add_vectors", "input", "out[i] = a[i] + b[i]", "a[i] += b[i]; out[i] = a[i]"),
+    ("add_vectors", "sharing", "if i < out.size:", "for i in range(min(i + 1, out.size)):"),
+    ("add_vectors", "sharing", "if i < out.size:", "for i in range(i, out.size, 32):"),
+    ("add_vectors", "sharing", "if i < out.size:", OWN_TURN.format("out")),
+    ("histogram", "sharing", "if i < digits.size:", OWN_TURN.format("digits")),
+    (
+        "running_sums",
+        "sharing",
+        *(
+            "(1, 2, 4, 8, 16, 32)",
+            "range(1, 64)",
+            "sums[t - stride] if t >= stride",
+            "sums[t - 1] if t",
+        ),
+        *("sums[t] += earlier", "if t == stride: sums[t] += earlier"),
+    ),
     ("times_table", "output", "column, row =", "row, column ="),
     ("times_table", "out-of-bounds", " and column < out.shape[1]", ""),
     ("square_all", "output", "cuda.gridsize(1)", "x.size"),
@@ -209,6 +225,12 @@ ALTERNATIVES = [
         "    if i < digits.size:\n        cuda.atomic.add(out, digits[i], 1)",
         PRIVATISED,
     ),
+    (
+        "histogram",
+        "cuda.atomic.add(out, digits[i], 1)",
+        "for d in range(10):\n            if digits[i] == d: cuda.atomic.add(out, d, 1)",
+    ),
+    ("differences", "if i < x.size:", "out[0] = x[0]\n    if 0 < i < x.size:"),
     ("block_sums", "if t == 0:", "if True:"),
     ("row_maxima", "shfl_down_sync", "shfl_xor_sync", "lane == 0", "True"),
     (
