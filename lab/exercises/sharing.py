@@ -75,7 +75,7 @@ class _Census(Observer):
         if flops := self._flops(block.source):
             blocks, threads = self._where(group.thread_ids)
             self.work["flops"][blocks, threads] += flops
-            self.lone_flops += flops * np.count_nonzero(np.bincount(blocks) == 1)
+            self.lone_flops += flops * int(np.count_nonzero(np.bincount(blocks) == 1))
         self.visits[block] += group.count
 
     def _access(self, access: Access) -> None:
@@ -107,7 +107,7 @@ class _Census(Observer):
         addresses, threads = addresses[kept], access.threads[kept]
         first = len(np.unique(addresses[writers[addresses] < 0]))
         self.first_stores += first
-        self.repeated_stores += np.count_nonzero(writers[addresses] != threads) - first
+        self.repeated_stores += int(np.count_nonzero(writers[addresses] != threads)) - first
         writers[addresses] = threads
 
     @property
@@ -249,7 +249,7 @@ def _turns(census: _Census) -> Unshared | None:
 
 def _idle_rounds(census: _Census, rows: int) -> Unshared | None:
     """Threads that go through every element, in order to find their own."""
-    threads, writers = census.places.size, np.count_nonzero(census.work["stores"])
+    threads, writers = census.places.size, int(np.count_nonzero(census.work["stores"]))
     for loop, stores in census.stores_in.items():
         rounds = max(count for block, count in census.visits.items() if block.loops[:1] == (loop,))
         is_for_all = rounds >= max(rows, stores) * max(writers, threads // 2)
