@@ -28,7 +28,23 @@ except Exception as error:  # a broken install fails in too many ways to list
 # So can the stand-in that NUMBA_ENABLE_CUDASIM puts in its place.
 HAS_NUMBA_CUDA = cuda.implementation == "NVIDIA" and hasattr(cuda, "threadIdx")
 
-__all__ = ["HAS_NUMBA_CUDA", "IMPORT_FAILURE", "cuda", "jitable", "registration"]
+__all__ = [
+    "HAS_NUMBA_CUDA",
+    "IMPORT_FAILURE",
+    "cuda",
+    "declared_signatures",
+    "jitable",
+    "registration",
+]
+
+
+def declared_signatures(function: Any) -> list[Any]:
+    if hasattr(function, "declared_signatures"):
+        return list(function.declared_signatures)
+    # A dispatcher that was given signatures compiles nothing else.
+    if getattr(function, "_can_compile", True):
+        return []
+    return [overload.signature for overload in function.overloads.values()]
 
 
 def jitable(function: Any) -> Any:

@@ -23,6 +23,10 @@ def _leaves(args: Any) -> list[Any]:
     return list(found.values())
 
 
+def views_among(args: tuple[Any, ...]) -> list[View]:
+    return [value for value in _leaves(args) if isinstance(value, View)]
+
+
 def sharing_memory(args: tuple[Any, ...]) -> list[list[np.ndarray]]:
     """Each NumPy array among the arguments, once, in groups that overlap."""
     groups: list[list[np.ndarray]] = []
@@ -47,10 +51,13 @@ def _is_alone(group: list[np.ndarray]) -> bool:
     return len(group) == 1
 
 
-def packed(group: list[np.ndarray]) -> tuple[np.ndarray, list[View]]:
+def packed(group: list[np.ndarray], keeps_fortran: bool = False) -> tuple[np.ndarray, list[View]]:
     """The bytes of a group in this computer's byte order, and where each array lies in them."""
     nowhere, dtypes = Memory(0, None), [array.dtype.newbyteorder("=") for array in group]
     if _is_alone(group):
+        if keeps_fortran and np.isfortran(group[0]):
+            raw, (view,) = packed([group[0].T])
+            return raw, [view.transposed(range(view.ndim)[::-1])]
         dense = np.asarray(group[0], dtypes[0], order="C")
         return dense.reshape(-1).view(np.uint8), [View.dense(nowhere, dense.dtype, dense.shape)]
     swaps = {0 if array.dtype.isnative else array.itemsize for array in group}

@@ -7,14 +7,19 @@ from typing import Any
 import numpy as np
 
 from lab.base import dtypes as dt
-from lab.base.views import Memory, View, dense_strides
+from lab.base.dtypes import DType
+from lab.base.views import View, dense_strides
+from lab.gpu import streams
 
-CUDA, CUDA_MANAGED = 2, 13
-_DEFAULT_STREAM = 1
+CPU, CUDA, CUDA_MANAGED = 1, 2, 13
+_READ_ONLY, _COPIED = 1, 2
 _CODES = {dtype: {"i": 0, "u": 1, "f": 2, "b": 6}.get(dtype.kind, 4) for dtype in dt.SUPPORTED}
 _DTYPES = {(code, 8 * dtype.itemsize): dtype for dtype, code in _CODES.items()}
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
 )
 
 
@@ -33,15 +38,37 @@ class _Tensor(ctypes.Structure):
     )
 
 
-def _tensor(capsule: Any) -> _Tensor:
-    return _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
 
 
-def view_of(array: Any) -> View:
-    """The capsule is kept, not consumed: its own destructor then releases the array."""
-    capsule = array.__dlpack__(stream=_DEFAULT_STREAM)
-    tensor = _tensor(capsule)
-    if (dtype := _DTYPES.get((tensor.code, tensor.bits))) is None:
+def _contents(capsule: Any) -> tuple[_Tensor, int]:
+    """The tensor and its flags."""
+    name = _capsule_name(capsule)
+    address = _capsule_pointer(capsule, name)
+    if name == b"dltensor":
+        return _Tensor.from_address(address), 0
+    versioned = _Versioned.from_address(address)
+    return versioned.tensor, versioned.flags
+
+
+def opened(array: Any) -> tuple[Any, int, bool, DType, tuple[int, ...], tuple[int, ...]]:
+    """A capsule, with its address, whether it may be written, its dtype, shape and strides.
+
+    The capsule is kept, not consumed: its own destructor then releases the array.
+    """
+    try:
+        capsule = array.__dlpack__(stream=streams.OURS, max_version=(1, 0))
+    except TypeError:  # the standard's way to find a producer from before version 1
+        capsule = array.__dlpack__(stream=streams.OURS)
+    tensor, flags = _contents(capsule)
+    if (dtype := _DTYPES.get((tensor.code, tensor.bits))) is None or tensor.lanes != 1:
         raise TypeError(f"GPU arrays of dtype {getattr(array, 'dtype', '?')} are not supported")
     shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else ()
     strides = dense_strides(shape, dtype.itemsize)
@@ -50,7 +77,8 @@ def view_of(array: Any) -> View:
         strides = tuple(
             ctypes.c_int64(step * dtype.itemsize).value for step in tensor.strides[: tensor.ndim]
         )
-    return View(Memory((tensor.data or 0) + tensor.byte_offset, capsule), dtype, shape, strides)
+    address = (tensor.data or 0) + tensor.byte_offset
+    return capsule, address, not flags & (_READ_ONLY | _COPIED), dtype, shape, strides
 
 
 def capsule_of(view: View, device_id: int) -> Any:
@@ -63,6 +91,6 @@ def capsule_of(view: View, device_id: int) -> Any:
         "version": 3,
     }
     capsule = np.asarray(SimpleNamespace(__array_interface__=interface, keep=view)).__dlpack__()
-    tensor = _tensor(capsule)
+    tensor, _ = _contents(capsule)
     tensor.device_type, tensor.device_id, tensor.code = CUDA, device_id, _CODES[view.dtype]
     return capsule

@@ -2,13 +2,16 @@
 
 import json
 import sys
+import threading
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, distribution
 
-from lab._numba import HAS_NUMBA_CUDA, IMPORT_FAILURE, cuda
+from lab._numba import HAS_NUMBA_CUDA, IMPORT_FAILURE
+from lab.gpu import devices
 
 _NO_GPU = "no NVIDIA driver or GPU was found; `nvidia-smi` must list one"
+_lock = threading.RLock()
 
 
 def _install_advice() -> str:
@@ -39,6 +42,11 @@ def compiler_missing(when: str = "") -> str | None:
 @cache
 def missing() -> str | None:
     """None if a GPU works."""
+    with _lock:  # Numba's first look for the driver is not safe from several threads
+        return _missing()
+
+
+def _missing() -> str | None:
     if sys.platform == "darwin" or IMPORT_FAILURE or not HAS_NUMBA_CUDA:
         return compiler_missing(when="with an NVIDIA GPU, ")
     try:
@@ -46,14 +54,32 @@ def missing() -> str | None:
 
         if not driver.driver.is_available or not driver.driver.get_device_count():
             return _NO_GPU
-        if reason := compiler_missing():
-            return reason
-        if (cc := tuple(cuda.get_current_device().compute_capability)) < (7, 5):
-            return f"the GPU has compute capability {cc}, and the lab needs (7, 5) or later"
-        return _mismatch(driver.driver.get_version())
+        version = driver.driver.get_version()
+        return _too_old(version) or compiler_missing() or _mismatch(version) or _unfit()
     except Exception as error:  # a broken install fails in too many ways to list
         lines = str(error).strip().splitlines() or [type(error).__name__]
         return f"CUDA does not work here ({lines[0]})"
+
+
+def _too_old(driver_version: tuple[int, int]) -> str | None:
+    if driver_version >= (12, 4):  # which brought cuModuleEnumerateFunctions and cuFuncLoad
+        return None
+    return (
+        f"the driver is for CUDA {driver_version[0]}.{driver_version[1]}, and the lab needs 12.4 "
+        "or later; install NVIDIA's driver 550 or a newer one"
+    )
+
+
+def _unfit() -> str | None:
+    device = devices.device()
+    if device.cc < (7, 5):
+        return f"the GPU has compute capability {device.cc}, and the lab needs (7, 5) or later"
+    if not device.has_pools:
+        return (
+            f"{device.name} has no memory pools here, and the lab needs them; they are missing "
+            "in Windows' TCC mode, and on some virtual GPUs"
+        )
+    return None
 
 
 @cache

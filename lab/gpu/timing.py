@@ -10,7 +10,7 @@ import numpy as np
 from lab._numba import cuda
 from lab.base.choices import check_choice
 from lab.base.views import View
-from lab.gpu import driver, launcher, status
+from lab.gpu import driver, launcher, status, streams
 
 _NAP_NANOSECONDS = 10_000
 _LONGEST_DELAY = 0.25
@@ -81,9 +81,9 @@ def _between_events(
         launcher.compiled_for(_delay, naps).launch((1,), (1,), 0, naps)
         for start, end in events:
             flush()
-            driver.call("cuEventRecord", start, 0)
+            driver.call("cuEventRecord", start, streams.ours())
             work()
-            driver.call("cuEventRecord", end, 0)
+            driver.call("cuEventRecord", end, streams.ours())
         driver.synchronize()
         return [driver.call("cuEventElapsedTime", *pair) / 1e3 for pair in events]
     finally:

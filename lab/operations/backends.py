@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lab.base import dtypes, hardware
-from lab.base.arguments import elements, mapped
+from lab.base.arguments import elements, mapped, views_among
 from lab.base.choices import check_choice
 from lab.base.hardware import Capability
 from lab.base.views import Memory, View
-from lab.gpu import driver, launcher, status
+from lab.gpu import driver, launcher, loans, status
 from lab.gpu.array import GpuArray
 from lab.kernels.rung import Launch
 from lab.operations import watching
@@ -115,6 +115,7 @@ class Gpu:
             watcher.measured(launch, lambda: compiled.launch(*given))
         else:
             compiled.launch(*given)
+        loans.hand_back(view.memory for view in views_among(arguments))
 
 
 class Planner:

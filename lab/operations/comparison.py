@@ -14,8 +14,10 @@ from lab.kernels.comparison import LADDER, OPERATORS, Comparison
 from lab.operations.backends import Backend
 from lab.operations.call import AnyArray, Call, Choice, broadcast_shape
 from lab.operations.reduction import reduce_view
+from lab.operations.replay import replayed
 
 
+@replayed()
 def compare(
     a: Any,
     b: Any,
@@ -100,6 +102,7 @@ def _as_array(number: int | float, dtype: dt.DType) -> np.ndarray:
         return np.array(float(number) if dtype in dt.FLOATS else number, dtype)
 
 
+@replayed()
 def isclose(
     a: Any,
     b: Any,
@@ -126,10 +129,18 @@ def allclose(
     **simulator_options: Any,
 ) -> bool:
     """`np.allclose`, in kernels."""
-    call = _untuned(backend, simulator_options)
+    verdict = _all_close(a, b, rtol, atol, equal_nan, backend=backend, **simulator_options)
+    return bool(np.asarray(verdict))
+
+
+@replayed()
+def _all_close(
+    a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool, /, backend: str | Backend, **options: Any
+) -> Any:
+    call = _untuned(backend, options)
     flags = _close(call, {"a": a, "b": b, "rtol": rtol, "atol": atol}, equal_nan)
-    verdict = reduce_view(call, flags, "all")
-    return bool(call.backend.download(verdict))
+    call.expect_result(None, (), dt.BOOL)
+    return call.finish(reduce_view(call, flags, "all"))
 
 
 def _untuned(backend: str | Backend, options: dict[str, Any]) -> Call:
@@ -165,6 +176,7 @@ def _close(call: Call, given: dict[str, Any], equal_nan: bool) -> View:
     return call.map(compute, call.output(), *views)
 
 
+@replayed(writes=(0, "a"))
 def add_assign(a: Any, b: Any, *, backend: str | Backend = "auto", **simulator_options: Any) -> Any:
     """`a += b`, in a kernel, as if b were read before a is written. Returns a."""
     call = _untuned(backend, simulator_options)

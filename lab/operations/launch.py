@@ -1,23 +1,28 @@
 """`lab.launch`: anyone's kernel, on either backend."""
 
 import warnings
+from contextvars import Context
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from lab._numba import declared_signatures
 from lab.base import arguments, hardware
 from lab.base import dtypes as dt
 from lab.base.views import View
-from lab.gpu.array import is_on_gpu
+from lab.gpu.array import GpuArray, is_on_gpu, is_writable
 from lab.kernels.rung import Launch
 from lab.operations import backends
 from lab.operations.backends import Backend, Simulator
 from lab.operations.call import Call
+from lab.operations.comparison import compare
+from lab.operations.reduction import reduce
 from lab.sim import Report
 from lab.sim.runtime.launch import dimensions
 
 _NUMBERS = (int, float, np.number, np.bool_, dt.BFLOAT16.type)
+_READ_ONLY = "the kernel wrote to a read-only array; pass a copy of it"
 
 
 class KernelWarning(UserWarning):
@@ -61,11 +66,12 @@ class PreparedLaunch:
         self._backend, self._launch = backend, Launch(kernel, grid, block, shared_bytes)
         self._copies: list[tuple[list[np.ndarray], View]] = []
         self._views: dict[int, View] = {}
+        self._protected: list[tuple[View, View]] = []
         args = arguments.mapped(self._checked, args)
         for group in arguments.sharing_memory(args):
             if backend.name == "sim" and all(array.dtype.isnative for array in group):
                 continue  # it works in place
-            raw, views = arguments.packed(group)
+            raw, views = arguments.packed(group, keeps_fortran=bool(declared_signatures(kernel)))
             memory = backend.upload(raw)
             self._copies.append((group, View.dense(memory, raw.dtype, raw.shape)))
             for array, view in zip(group, views, strict=True):
@@ -79,13 +85,23 @@ class PreparedLaunch:
             kind = type(value).__name__
             raise TypeError(f"a kernel takes arrays, numbers and tuples, not {kind}")
         array = Call(self._backend).operand(value, "an argument")
-        return array if isinstance(array, View) else value
+        if not isinstance(array, View):
+            return value
+        if is_writable(array):
+            return array
+        # Nothing says which arguments a kernel writes, so it gets a copy, which is checked later.
+        # An empty context hides our own launches from `profile_launches`.
+        copy = Context().run(Call(self._backend).dense, array)
+        self._protected.append((array, copy))
+        return copy
 
     def run(self) -> Report | None:
         return self._backend.launch(self._launch, self._values)
 
     def write_back(self) -> None:
         """Bring the NumPy arguments up to date."""
+        if any(Context().run(self._differ, *pair) for pair in self._protected):
+            raise ValueError(_READ_ONLY)
         pairs = []
         for group, whole in self._copies:
             raw = self._backend.download(whole)
@@ -95,4 +111,9 @@ class PreparedLaunch:
             if array.flags.writeable:
                 array[...] = now
             elif array.astype(now.dtype, copy=False).tobytes() != now.tobytes():
-                raise ValueError("the kernel wrote to a read-only array; pass a copy of it")
+                raise ValueError(_READ_ONLY)
+
+    def _differ(self, *pair: View) -> bool:
+        a, b = (GpuArray(replace(x, dtype=np.dtype(f"u{x.dtype.itemsize}"))) for x in pair)
+        flags = compare(a, b, "ne", backend=self._backend)
+        return bool(np.asarray(reduce(flags, "any", backend=self._backend)))

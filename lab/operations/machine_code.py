@@ -1,15 +1,17 @@
 """`lab.machine_code`."""
 
 import inspect
+from functools import partial
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
+from lab._numba import declared_signatures
 from lab.base import arguments, hardware
 from lab.base.hardware import Capability
 from lab.base.views import Memory, View
-from lab.gpu import compiler, listings
+from lab.gpu import launcher, listings
 from lab.gpu.array import is_on_gpu, view_of
 from lab.gpu.listings import MachineCode
 from lab.intrinsics import TensorMap
@@ -31,11 +33,11 @@ def machine_code(
         raise TypeError(f"{function.__name__}: {error}; {advice}") from None
     if hardware.capability(cc) < min(hardware.ARCHITECTURES):
         raise ValueError(f"the compute capability must be (7, 5) or later, not {cc!r}")
-    kinds = compiler.kind_of(arguments.mapped(_as_launched, args))
+    kinds = launcher.kinds_for(kernel, arguments.mapped(partial(_as_launched, kernel), args))
     return listings.compiled(kernel, kinds, hardware.capability(cc))
 
 
-def _as_launched(value: Any) -> Any:
+def _as_launched(kernel: Any, value: Any) -> Any:
     """`lab.launch` leaves a GPU array where it is, and makes a dense copy of any other."""
     if isinstance(value, View | TensorMap | Number | np.generic):
         return value
@@ -43,4 +45,7 @@ def _as_launched(value: Any) -> Any:
         return view_of(value)
     if not hasattr(value, "shape") or not hasattr(value, "dtype"):
         raise TypeError(f"a kernel takes arrays, numbers and tuples, not {type(value).__name__}")
-    return View.dense(Memory(0, None), np.dtype(value.dtype).newbyteorder("="), value.shape)
+    is_fortran = isinstance(value, np.ndarray) and np.isfortran(value)
+    step = -1 if is_fortran and declared_signatures(kernel) else 1
+    view = View.dense(Memory(0, None), np.dtype(value.dtype).newbyteorder("="), value.shape[::step])
+    return view.transposed(range(view.ndim)[::step])

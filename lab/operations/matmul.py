@@ -17,10 +17,12 @@ from lab.kernels.matmul import LADDER, Matmul, Tiling
 from lab.kernels.rung import Rung
 from lab.operations.backends import Backend
 from lab.operations.call import AnyArray, Call, Choice
+from lab.operations.replay import replayed
 
 _SPLIT_STEP = 64  # a multiple of every rung's step along k
 
 
+@replayed()
 def matmul(
     a: Any,
     b: Any,

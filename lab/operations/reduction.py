@@ -19,11 +19,13 @@ from lab.kernels.helpers.reducers import Reducer, make_reducer
 from lab.kernels.reduction import LADDER, Pass, Reduction
 from lab.operations.backends import Backend
 from lab.operations.call import Call, Choice
+from lab.operations.replay import replayed
 
 OPERATIONS = ("sum", "prod", "min", "max", "argmin", "argmax", "mean", "var", "any", "all")
 _NEED_AN_ELEMENT = ("min", "max", "argmin", "argmax")
 
 
+@replayed()
 def reduce(
     x: Any,
     op: str,

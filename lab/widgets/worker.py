@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable
 
+from lab.gpu.devices import on_this_gpu
+
 
 class CancelledError(Exception):
     """The run was cancelled, or a newer one took its place."""
@@ -20,7 +22,7 @@ class Worker:
     def submit(self, job: Callable[[threading.Event], None]) -> None:
         with self._changed:
             self._stop.set()
-            self._next, self._stop = job, threading.Event()
+            self._next, self._stop = on_this_gpu(job), threading.Event()
             if not self._busy:
                 threading.Thread(target=self._work, name="kernel-lab panel", daemon=True).start()
                 self._busy = True

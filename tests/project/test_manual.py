@@ -45,7 +45,7 @@ def test_examples_that_need_no_gpu(page, tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("page", ["api", "kernels"])
+@pytest.mark.parametrize("page", ["api", "gpu"])
 def test_examples_that_need_a_gpu(page, tmp_path, monkeypatch):
     monkeypatch.setenv("KERNEL_LAB_CACHE", str(tmp_path))
     examples = blocks(f"docs/{page}.md", "python")

@@ -6,6 +6,7 @@ from typing import Any
 import numba
 from numba.np.numpy_support import as_dtype
 
+from lab._numba import declared_signatures
 from lab.base import dtypes as dt
 from lab.sim.errors import Refusal
 from lab.sim.ir import types
@@ -16,7 +17,7 @@ def apply_signature(
     function: Any, arguments: tuple[Type, ...], is_kernel: bool
 ) -> tuple[tuple[Type, ...], Type | None]:
     """The parameter types that the function runs with, and its result type if one is declared."""
-    declared = [read(signature) for signature in _declared(function)]
+    declared = [read(signature) for signature in declared_signatures(function)]
     if not declared:
         return arguments, None
     rated = []
@@ -36,20 +37,12 @@ def apply_signature(
 
 def why_not_declared(function: Any, arguments: tuple[Type, ...]) -> str | None:
     """Unlike `apply_signature`, this minds layouts."""
-    choices, given = [Tuple(read(each)[0]) for each in _declared(function)], Tuple(arguments)
+    choices = [Tuple(read(each)[0]) for each in declared_signatures(function)]
+    given = Tuple(arguments)
     if not choices or any(_cost(given, choice, strict=True) is not None for choice in choices):
         return None
     detail = " in another layout" if any(_cost(given, c) is not None for c in choices) else ""
     return f"passing {given}{detail} where {' or '.join(map(str, choices))} is declared"
-
-
-def _declared(function: Any) -> list[Any]:
-    if hasattr(function, "declared_signatures"):
-        return list(function.declared_signatures)
-    # A dispatcher that was given signatures compiles nothing else.
-    if getattr(function, "_can_compile", True):
-        return []
-    return [overload.signature for overload in function.overloads.values()]
 
 
 @lru_cache(maxsize=256)
