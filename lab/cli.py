@@ -17,7 +17,7 @@ from lab.operations import backends
 # In a container the only user is often root, whom JupyterLab would refuse.
 _JUPYTER = ("--ip=127.0.0.1", "--allow-root")
 _COURSE = Path("kernel-lab-course")
-_BENCHMARKS = ("gpu", "sim", "prediction", "panels")
+_BENCHMARKS = ("gpu", "host", "sim", "prediction", "panels")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -203,8 +203,8 @@ def _run(options: argparse.Namespace) -> int:
 
 def _bench(options: argparse.Namespace) -> None:
     chosen = [options.only] if options.only else _BENCHMARKS
-    insists = options.only == "gpu" or options.sweep or options.save
-    if (missing := status.missing()) and "gpu" in chosen:
+    insists = options.only in ("gpu", "host") or options.sweep or options.save
+    if (missing := status.missing()) and {"gpu", "host"} & set(chosen):
         if insists:
             raise _MistakeError(f"timing kernels needs a GPU, and {missing}")
         print(f"No GPU benchmarks, because {missing}\n")
@@ -212,6 +212,10 @@ def _bench(options: argparse.Namespace) -> None:
         from lab.bench import gpu
 
         gpu.run(options.save or Path(f"timings-{datetime.now():%Y%m%d-%H%M%S}.json"), options.sweep)
+    if "host" in chosen and not missing:
+        from lab.bench import host
+
+        host.run()
     if "sim" in chosen:
         from lab.bench import simulator
 

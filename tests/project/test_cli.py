@@ -59,6 +59,7 @@ def test_doctor_gives_the_backend_and_the_reason(no_gpu, capsys):
         (["doctor"], "tpu", "choose from auto, gpu, sim"),
         (["run", "absent.py"], "", "no script at absent.py"),
         (["bench", "--only", "gpu"], "", "needs a GPU"),
+        (["bench", "--only", "host"], "", "needs a GPU"),
         (["init", __file__], "", "test_cli.py"),
     ],
 )
