@@ -22,7 +22,7 @@ METHOD = (
 )
 
 
-class Case(NamedTuple):
+class HostCase(NamedTuple):
     name: str
     dtype: dt.DType
     shapes: tuple[tuple[int, ...], ...]
@@ -30,7 +30,7 @@ class Case(NamedTuple):
     theirs: Callable[..., Any]  # it works on NumPy arrays too, which gives the reference
 
 
-class Cost(NamedTuple):
+class HostCost(NamedTuple):
     """Microseconds for the lab with its own arrays and with tensors, and for PyTorch."""
 
     name: str
@@ -39,21 +39,21 @@ class Cost(NamedTuple):
     pytorch: float | None
 
 
-def cases(seed: int) -> Iterator[Case]:
+def cases(seed: int) -> Iterator[HostCase]:
     random = np.random.default_rng(seed)
     for dtype in (dt.FLOAT32, *dt.HALVES):
         m, k, n = (int(side) for side in 64 * random.integers(2, 17, 3))
         for shapes in (((m, k), (k, n)), ((1, k), (k, n)), ((4, m + 3, k + 5), (4, k + 5, n + 1))):
-            yield Case("matmul", dtype, shapes, lab.matmul, lambda a, b: a @ b)
+            yield HostCase("matmul", dtype, shapes, lab.matmul, lambda a, b: a @ b)
         x = ((m, n),)
-        yield Case("sum", dtype, x, lambda x: lab.reduce(x, "sum"), lambda x: x.sum())
+        yield HostCase("sum", dtype, x, lambda x: lab.reduce(x, "sum"), lambda x: x.sum())
         for op, axis in (("mean", 0), ("argmax", 1), ("var", 1)):
             ours = partial(_reduce, op, axis)
-            yield Case(f"{op} over axis {axis}", dtype, x, ours, partial(_method, op, axis))
+            yield HostCase(f"{op} over axis {axis}", dtype, x, ours, partial(_method, op, axis))
         less = lambda a, b: lab.compare(a, b, "lt")  # noqa: E731
         for shapes in (((m, n), (m, n)), ((m, 1), (1, n))):
-            yield Case("a < b", dtype, shapes, less, lambda a, b: a < b)
-        yield Case("a < 0.5", dtype, x, lambda a: lab.compare(a, 0.5, "lt"), lambda a: a < 0.5)
+            yield HostCase("a < b", dtype, shapes, less, lambda a, b: a < b)
+        yield HostCase("a < 0.5", dtype, x, lambda a: lab.compare(a, 0.5, "lt"), lambda a: a < 0.5)
 
 
 def _reduce(op: str, axis: int, x: Any) -> Any:
@@ -75,7 +75,7 @@ def _microseconds(function: Callable[..., Any], sets: list[list[Any]]) -> float:
     return 1e6 * median(rounds[1:])
 
 
-def checked_operands(case: Case, torch: Any) -> tuple[list[list[Any]], list[list[Any]]]:
+def checked_operands(case: HostCase, torch: Any) -> tuple[list[list[Any]], list[list[Any]]]:
     """Sets of GpuArrays and of tensors, on each of which the call has given the right result."""
     random, own, tensors = np.random.default_rng(0), [], []
     for _ in range(_OPERAND_SETS):
@@ -90,13 +90,13 @@ def checked_operands(case: Case, torch: Any) -> tuple[list[list[Any]], list[list
     return own, tensors
 
 
-def cost_of(case: Case, own: list[list[Any]], tensors: list[list[Any]]) -> Cost:
+def cost_of(case: HostCase, own: list[list[Any]], tensors: list[list[Any]]) -> HostCost:
     name = f"{case.name}, {case.dtype} {' '.join('x'.join(map(str, s)) for s in case.shapes)}"
     peers = [_microseconds(f, tensors) if tensors else None for f in (case.ours, case.theirs)]
-    return Cost(name, _microseconds(case.ours, own), *peers)
+    return HostCost(name, _microseconds(case.ours, own), *peers)
 
 
-def run(seed: int = 0) -> list[Cost]:
+def run(seed: int = 0) -> list[HostCost]:
     torch = import_module("torch") if find_spec("torch") else None
     torch = torch if torch and torch.cuda.is_available() else None
     print(f"{driver.device().name}. {METHOD}.")

@@ -9,9 +9,9 @@ import numpy as np
 from lab.base.dtypes import DType
 from lab.base.views import Memory, View
 from lab.gpu import dlpack, driver, loans, streams
-from lab.gpu.devices import Device
+from lab.gpu.devices import GpuDevice
 from lab.gpu.loans import Loan
-from lab.gpu.pool import Block
+from lab.gpu.pool import PoolBlock
 
 
 class GpuArray:
@@ -79,13 +79,13 @@ class GpuArray:
         return dlpack.capsule_of(lent._view, place[1])
 
     def _lend(self, to_another_stream: bool) -> None:
-        if isinstance(block := self._view.memory.owner, Block):
+        if isinstance(block := self._view.memory.owner, PoolBlock):
             block.is_lent = True
             block.is_on_other_streams |= to_another_stream
 
     def _on_its_gpu(self) -> AbstractContextManager[None]:
         block = self._view.memory.owner
-        return block.pool.device.selected() if isinstance(block, Block) else nullcontext()
+        return block.pool.device.selected() if isinstance(block, PoolBlock) else nullcontext()
 
     def __repr__(self) -> str:
         return f"<GpuArray, shape {self.shape}, {self.dtype}>"
@@ -97,14 +97,14 @@ def is_on_gpu(array: Any) -> bool:
     return loans.is_on_gpu(array)
 
 
-def view_of(array: Any, writing: bool = False, device: Device | None = None) -> View:
+def view_of(array: Any, writing: bool = False, device: GpuDevice | None = None) -> View:
     """Also makes our stream wait for whatever is still producing the array.
 
     A caller that knows the current `device` saves time by giving it.
     """
     if not isinstance(array, GpuArray):
         view = loans.borrow(array, device or driver.device())
-    elif type(block := (view := array._view).memory.owner) is Block:
+    elif type(block := (view := array._view).memory.owner) is PoolBlock:
         if block.pool.device is not (device := device or driver.device()):
             loans.check_gpu(block.pool.device.index, device)
             raise ValueError("an array belongs to another CUDA context, or to a closed one")

@@ -68,7 +68,7 @@ def bound(name: str, *first: Any) -> Callable[..., None]:
 
 
 @dataclass(frozen=True, eq=False)
-class Device:
+class GpuDevice:
     """A GPU in one context. After `cuda.close()` the same GPU is another device."""
 
     index: int
@@ -94,18 +94,18 @@ class Device:
             api().cuCtxPopCurrent()
 
 
-_by_context: dict[int, Device] = {}
+_by_context: dict[int, GpuDevice] = {}
 _lock = threading.Lock()
 _MAIN_THREAD = threading.main_thread().ident
-_of_main_thread: Device | None = None
+_of_main_thread: GpuDevice | None = None
 
 
-def current() -> Device | None:
+def current() -> GpuDevice | None:
     """The device of this thread's context, if it has one that the lab has met."""
     return _by_context.get(api().cuCtxGetId(None)[1])
 
 
-def device() -> Device:
+def device() -> GpuDevice:
     """Asked anew each time, since any library can change or drop a thread's context."""
     global _of_main_thread
     found = current() or _bind()
@@ -128,7 +128,7 @@ def on_this_gpu(job: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _bind() -> Device:
+def _bind() -> GpuDevice:
     with _lock:
         call_bound("cuInit", 0)
         if api().cuCtxGetId(None)[0]:  # there is no context, or it has been closed
@@ -146,14 +146,14 @@ def _default_index() -> int:
     return next((i for i in indices if call_bound("cuDevicePrimaryCtxGetState", i)[1]), 0)
 
 
-def _describe() -> Device:
+def _describe() -> GpuDevice:
     index = int(call_bound("cuCtxGetDevice"))
 
     def attribute(name: str) -> int:
         which = getattr(api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(call_bound("cuDeviceGetAttribute", which, index))
 
-    return Device(
+    return GpuDevice(
         index,
         call_bound("cuDeviceGetName", 128, index).partition(b"\0")[0].decode(),
         (attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")),

@@ -6,7 +6,7 @@ import numpy as np
 
 from lab.base.views import Memory
 from lab.gpu import streams
-from lab.gpu.devices import Device, GpuError, api, call, device
+from lab.gpu.devices import GpuDevice, GpuError, api, call, device
 from lab.gpu.pool import pool_of
 
 __all__ = ["GpuError", "api", "call", "device"]
@@ -23,7 +23,7 @@ def zeros(nbytes: int) -> Memory:
 
 
 @cache
-def _zeros(on: Device, nbytes: int) -> Memory:
+def _zeros(on: GpuDevice, nbytes: int) -> Memory:
     memory = allocate(nbytes)
     fill(memory.address, nbytes, 0)
     return memory

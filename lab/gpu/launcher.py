@@ -12,12 +12,12 @@ from lab._numba import declared_signatures
 from lab.base.hardware import round_up
 from lab.base.views import View
 from lab.gpu import compiler, cubins, driver, streams, tensor_maps
-from lab.gpu.devices import Device, bound
+from lab.gpu.devices import GpuDevice, bound
 from lab.gpu.numba_kernels import NumbaKernel
 from lab.intrinsics import TensorMap
 
 _ALIGNMENT = 64  # that of a tensor map
-_known: dict[tuple[Device, Any, Any], "Compiled"] = {}
+_known: dict[tuple[GpuDevice, Any, Any], "Compiled"] = {}
 _lock = threading.RLock()
 
 

@@ -15,7 +15,7 @@ from lab.base import dtypes as dt
 from lab.base.dtypes import DType
 from lab.base.views import Memory, View, dense_strides
 from lab.gpu import dlpack, driver, streams
-from lab.gpu.devices import Device
+from lab.gpu.devices import GpuDevice
 
 _IMMUTABLE_LIBRARIES = ("jax", "tensorflow")  # their DLPack capsules do not say so
 
@@ -34,7 +34,7 @@ def is_on_gpu(array: Any) -> bool:
     return _dlpack_gpu(array) is not None or hasattr(array, "__cuda_array_interface__")
 
 
-def borrow(array: Any, device: Device) -> View:
+def borrow(array: Any, device: GpuDevice) -> View:
     if _is_tensor(array):
         return _from_pytorch(array, device)
     if (index := _dlpack_gpu(array)) is None:
@@ -54,7 +54,7 @@ def hand_back(memories: Iterable[Memory]) -> None:
             told += (loan.stream,)
 
 
-def check_gpu(index: int, device: Device) -> None:
+def check_gpu(index: int, device: GpuDevice) -> None:
     if index != device.index:
         raise ValueError(f"an array is on GPU {index}, and the lab uses GPU {device.index}")
 
@@ -65,7 +65,7 @@ def _dlpack_gpu(array: Any) -> int | None:
     return index if kind in (dlpack.CUDA, dlpack.CUDA_MANAGED) else None
 
 
-def _from_interface(array: Any, device: Device) -> View:
+def _from_interface(array: Any, device: GpuDevice) -> View:
     described = array.__cuda_array_interface__
     address, is_readonly = described["data"]
     if described.get("mask") is not None:
@@ -99,7 +99,7 @@ def _pytorch(index: int) -> tuple[dict[Any, DType], Any, Any]:
     return dtypes, torch.cuda.default_stream(index), torch._C._cuda_getCurrentRawStream
 
 
-def _from_pytorch(tensor: Any, device: Device) -> View:
+def _from_pytorch(tensor: Any, device: GpuDevice) -> View:
     """A tensor is asked directly: its `__dlpack__` takes longer than a whole call may."""
     check_gpu(index := tensor.get_device(), device)
     dtypes, default_stream, current_stream = _pytorch(index)

@@ -8,14 +8,14 @@ from contextlib import suppress
 from functools import cache
 
 from lab.gpu import streams
-from lab.gpu.devices import Device, GpuError, api, call_bound
+from lab.gpu.devices import GpuDevice, GpuError, api, call_bound
 
 KEPT_BYTES = 128 << 20  # of unused memory; the rest goes back to the GPU
 _LARGEST_SPARE, _SPARE_BYTES = 16 << 20, 64 << 20
 _IDLE_SECONDS = 0.5
 
 
-class Block:
+class PoolBlock:
     """Memory of the pool, to which it returns when nothing refers to it any more."""
 
     __slots__ = ("address", "is_lent", "is_on_other_streams", "nbytes", "pool")
@@ -33,7 +33,7 @@ class Block:
 
 
 class Pool:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: GpuDevice) -> None:
         self.device = device
         properties = api().CUmemPoolProps()
         properties.allocType = api().CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
@@ -47,12 +47,12 @@ class Pool:
         self._spare_bytes = self._freed_bytes = 0
         self._will_shrink = False
 
-    def take(self, nbytes: int) -> Block:
+    def take(self, nbytes: int) -> PoolBlock:
         """The pool's device must be the current one."""
         size = _size_class(int(nbytes))
         if size <= _LARGEST_SPARE and (address := _popped(self._spares[size])):
             self._spare_bytes -= size
-            return Block(self, address, size)
+            return PoolBlock(self, address, size)
         try:
             return self._new(size)
         except MemoryError:
@@ -64,11 +64,11 @@ class Pool:
         except MemoryError:
             raise MemoryError(f"the GPU has no room for {nbytes:,} more bytes") from None
 
-    def _new(self, size: int) -> Block:
+    def _new(self, size: int) -> PoolBlock:
         address = call_bound("cuMemAllocFromPoolAsync", size, self.handle, streams.ours())
-        return Block(self, int(address), size)
+        return PoolBlock(self, int(address), size)
 
-    def free(self, block: Block) -> None:
+    def free(self, block: PoolBlock) -> None:
         """The garbage collector calls this from any thread, whatever GPU that has selected."""
         is_reusable = block.nbytes <= _LARGEST_SPARE and not block.is_lent
         if is_reusable and self._spare_bytes + block.nbytes <= _SPARE_BYTES:
@@ -123,5 +123,5 @@ def _popped(addresses: list[int]) -> int | None:
 
 
 @cache
-def pool_of(device: Device) -> Pool:
+def pool_of(device: GpuDevice) -> Pool:
     return Pool(device)

@@ -67,19 +67,6 @@ class InterfaceOnly:
         self.__cuda_array_interface__ = array.__cuda_array_interface__
 
 
-@pytest.fixture
-def cupy():
-    return pytest.importorskip("cupy")
-
-
-@pytest.fixture
-def torch():
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("needs PyTorch with CUDA")
-    return torch
-
-
 @pytest.fixture(params=["lab", "numba", "cupy", "torch"])
 def library(request):
     """How a library copies an array to the GPU, and back."""
