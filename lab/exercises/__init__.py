@@ -3,6 +3,7 @@
 from typing import Any
 
 from lab.base.choices import check_choice
+from lab.base.mistakes import briefly
 from lab.exercises import standing
 from lab.exercises.assignment import Case
 from lab.exercises.catalogue import EXERCISES
@@ -29,6 +30,7 @@ def _named(name: str) -> Exercise:
     return EXERCISES[name]
 
 
+@briefly
 def check(name: str, kernel: Any, *, seed: int = 0) -> Verdict:
     """Grade a kernel for one of the course's exercises, and note how it went for `progress`."""
     verdict = _named(name).check(kernel, seed=seed)
@@ -37,11 +39,13 @@ def check(name: str, kernel: Any, *, seed: int = 0) -> Verdict:
     return verdict
 
 
+@briefly
 def hint(name: str, step: int = 1) -> Text:
     """An exercise's hints, up to this step."""
     return _named(name).hint(step)
 
 
+@briefly
 def solution(name: str) -> Text:
     """The source of one answer that passes."""
     from lab.exercises import solutions

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lab.base.mistakes import cause, users_lines
+from lab.base.mistakes import briefly, cause, users_lines
 from lab.exercises import budgets, outputs, sharing
 from lab.exercises.assignment import Assignment, Case
 from lab.exercises.outcome import Failure, Outcome
@@ -22,6 +22,7 @@ from lab.sim import CompileError, SimulationLimit
 class Exercise(Assignment):
     """An assignment that grades its answers."""
 
+    @briefly
     def check(self, kernel: Any, *, seed: int = 0) -> Verdict:
         """Grade a kernel on the simulator. Whatever is wrong with it goes into the verdict."""
         outcomes: list[Outcome] = []

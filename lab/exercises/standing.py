@@ -52,7 +52,7 @@ def record(name: str, status: str) -> None:
             stored = {"version": VERSION, "status": status, "date": date.today().isoformat()}
             write_atomically(path, json.dumps(stored).encode())
     except OSError as error:
-        warnings.warn(f"your progress cannot be saved: {error}", stacklevel=3)
+        warnings.warn(f"your progress cannot be saved: {error}", stacklevel=4)
 
 
 @dataclass(frozen=True, repr=False)

@@ -259,3 +259,9 @@ def test_what_will_not_compile_fails_any_exercise():
     assert verdict.status == "failed"
     assert verdict.kinds == {"will-not-compile"}
     assert "Assign on a line of its own." in repr(verdict)
+
+
+def test_a_misspelt_name_shows_without_the_packages_frames():
+    with pytest.raises(ValueError, match="add_vectors") as raised:
+        exercises.check("add_vector", copy)
+    assert [line.split(",")[0] for line in raised.value._render_traceback_()[:-2]] == [__file__]

@@ -2,13 +2,13 @@
 
 import csv
 import json
+import multiprocessing
 import os
 import shutil
 import zipfile
 from collections import Counter
 
 import numpy as np
-import psutil
 import pytest
 
 from lab import cli
@@ -59,9 +59,7 @@ def grade(tmp_path):
         before = contents(folder)
         assert cli.main(["grade", str(folder), "--save", str(save), *map(str, options)]) == 0
         assert contents(folder) == before
-        assert not [
-            child for child in psutil.Process().children() if "spawn_main" in str(child.cmdline())
-        ]
+        assert not multiprocessing.active_children()
         with save.open(encoding="utf-8-sig", newline="") as file:
             return {row["submission"]: row for row in csv.DictReader(file)}
 
@@ -281,6 +279,8 @@ def test_a_damaged_submission_is_a_row_that_says_so(grade, tmp_path, monkeypatch
         "table.csv": ("a,b", "not a notebook"),
         "bad.zip": ("PK", "cannot be read"),
         "large.zip": ((tmp_path / "large.zip").read_bytes(), "too large"),
+        "script.py": ("def dot(:", "script.py, line 1 is not valid Python"),
+        "nul.py": ("dot = 1\0", "nul.py is not valid Python"),
         "other.ipynb": (notebook("x = 1"), "answers none"),
     }
     files = {name: content for name, (content, _) in damaged.items()}
@@ -374,3 +374,16 @@ def test_a_dead_link_or_a_pipe_does_not_stop_the_marking(tmp_path):
         assert submissions.copy(path, tmp_path / "copy") == [
             f"{name} cannot be read: it is no ordinary file, or a link to none."
         ]
+
+
+def test_an_interrupt_keeps_the_rows_that_were_finished(tmp_path, monkeypatch):
+    def interrupted(futures, *labels, **options):
+        yield next(futures)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("lab.exercises.marking.command.tqdm", interrupted)
+    files = {"a.pdf": "", "b.ipynb": notebook(decorated("dot", "while True: pass"))}
+    folder, save = hand_in(tmp_path / "class", files), tmp_path / "marks.csv"
+    assert cli.main(["grade", str(folder), "--save", str(save), "--jobs", "2"]) == 130
+    assert [line[:7] for line in save.read_text("utf-8-sig").splitlines()[1:]] == ['"a.pdf"']
+    assert not multiprocessing.active_children()

@@ -67,8 +67,8 @@ def grade(
             rows = {name: done[name] for name in found if name in done}
             write_atomically(save, marks.as_csv(rows, asked, terms.seed))
             print(
-                f"Marked {len(rows)} of {len(found)} submissions on {len(asked)} exercises, with "
-                f"seed {terms.seed}, into {save}. "
+                f"Marked {len(rows)} of {len(found)} submissions into {save}. "
+                f"Exercises: {len(asked)}. Seed: {terms.seed}. "
                 f"Rows with a note for you: {sum(bool(row.notes) for row in rows.values())}."
             )
 

@@ -72,6 +72,8 @@ def _read_all(folder: Path, notes: list[str]) -> list[Notebook]:
             readable.append(notebooks.read(path, path.relative_to(folder).as_posix()))
         except UnreadableError as error:
             notes.append(str(error))
+        else:  # a script is one cell, so all of it is lost
+            notes += [why for _, why in readable[-1].broken if not submissions.is_notebook(path)]
     return readable
 
 

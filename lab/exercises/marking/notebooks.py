@@ -70,7 +70,7 @@ def read(path: Path, name: str) -> Notebook:
             try:
                 notebook.statements += list(_statements(cell, len(notebook.statements)))
             except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-                line = f", line {error.lineno}" if isinstance(error, SyntaxError) else ""
+                line = f", line {at}" if (at := getattr(error, "lineno", 0)) else ""
                 why = f"{cell.name}{line} is not valid Python: {getattr(error, 'msg', error)}."
                 notebook.broken.append((cell, why))
     return notebook
