@@ -10,6 +10,7 @@ import pytest
 from numba import cuda, float32, int32
 
 import lab
+from lab import intrinsics as ptx
 from lab.base.views import Memory, View
 from lab.bench import prediction as recorded
 from lab.prediction import gpus
@@ -471,3 +472,45 @@ def test_some_recorded_rungs_are_predicted():
     chosen = [entries[0] for entries in recorded.questions()[::37]]
     assert {"wgmma", "persistent", "mma"} & {entry.kernel for entry in chosen}
     assert np.median([forecast.error for forecast in recorded.forecasts(chosen)]) <= 0.15
+
+
+def sharing_boxes(mask):
+    @cuda.jit
+    def kernel(source):
+        ptx.cluster_dims(4)
+        tile, full = cuda.shared.array(16384, np.uint16, 1024), cuda.shared.array(1, np.uint64)
+        ptx.barrier_init(full, 0, 1)
+        ptx.cluster_sync()
+        for step in range(64):
+            corner = 0, 256 * (cuda.blockIdx.x // 4), 64 * step
+            ptx.barrier_expect(full, 0, 32768)
+            if not mask:
+                ptx.tma_load(tile, 0, source, corner, full, 0)
+            elif ptx.cluster_rank() == 0:
+                ptx.tma_load_multicast(tile, 0, source, corner, full, 0, mask)
+            ptx.barrier_wait(full, 0, step & 1)
+            ptx.cluster_sync()
+
+    source = ptx.TensorMap(stand_in(1, 8192, 4096, dtype=np.uint16), 256)
+    return lab.predict_kernel(kernel, 128, 1, source).resources
+
+
+def test_a_multicast_spares_l2_and_nothing_else():
+    each, shared = sharing_boxes(0), sharing_boxes(0b1111)
+    assert shared["l2"] < 0.9 * each["l2"]
+    for limit in ("dram", "l1"):
+        assert shared[limit] == pytest.approx(each[limit], rel=0.15)
+
+
+def test_stmatrix_pays_for_its_bank_conflicts():
+    def seconds_in_l1(pitch):
+        @cuda.jit
+        def kernel():
+            tile = cuda.shared.array((32, pitch), np.uint16, 16)
+            for i in range(100):
+                ptx.store_matrices_transposed(tile, (cuda.laneid, 0), (i, i, i, i))
+                cuda.syncwarp()
+
+        return lab.predict_kernel(kernel, 2**16, 32).resources["l1"]
+
+    assert seconds_in_l1(64) == pytest.approx(8 * seconds_in_l1(72), rel=0.05)

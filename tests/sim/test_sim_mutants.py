@@ -18,10 +18,11 @@ from lab.sim.frontend.source import Source
 KERNELS = Path(lab.__file__).parent / "kernels"
 # Their conditions choose between values, and guard nothing.
 ARITHMETIC = {"helpers/numbers.py", "helpers/reducers.py"}
-WAITS = re.compile(r"(cuda\.sync\w+|ptx\.\w+_(wait|finish)|wait)\(")
+WAITS = re.compile(r"(cuda\.sync\w+|ptx\.(\w+_(wait|finish|sync)|sync_named|fence_async)|wait)\(")
 
-# (file, the guard or the statement before the barrier): why nothing depends on it
+# (file, the guard or the statement before the barrier[, the rung]): why nothing depends on it
 _SAME_TOTAL = "every thread would store the same total, which is a hint and no fault"
+_CLUSTER_OF_ONE = "a block by itself is a cluster too, only slower"
 HARMLESS = {
     ("reduction/divergent.py", "t == 0"): _SAME_TOTAL,
     ("reduction/strided.py", "t == 0"): _SAME_TOTAL,
@@ -30,6 +31,22 @@ HARMLESS = {
     ("reduction/shuffle.py", "warp == 0"): "the other warps would repeat the first one's work",
     ("matmul/persistent.py", "lane == 0"): "every lane would wait, or send the same box",
     ("matmul/persistent.py", "lane == 0 and box == 0"): "it would wait for more than it must",
+    ("matmul/multicast.py", "lane == 0"): "every lane would wait",
+    ("matmul/multicast.py", "blocks > 1"): _CLUSTER_OF_ONE,
+    ("matmul/cluster_split.py", "blocks > 1"): _CLUSTER_OF_ONE,
+    ("matmul/cluster_split.py", "t == consumers"): "every thread would prefetch the maps",
+    ("helpers/ring.py", "down * across > 1", "multicast"): _CLUSTER_OF_ONE,
+}
+# ((m, k, n, order), tuning): with a cluster and without, and in both layouts.
+IN_CLUSTERS = {
+    "multicast": [
+        ((88, 320, 136, "C"), {"rows": 80, "columns": 128, "cluster": "1x2"}),
+        ((168, 320, 136, "F"), {"rows": 144, "columns": 128, "cluster": "1x1"}),
+    ],
+    "cluster_split": [
+        ((21, 3300, 72, "C"), {"rows": 32, "columns": 64, "blocks": 3}),
+        ((72, 900, 72, "F"), {"rows": 64, "columns": 128, "blocks": 1}),
+    ],
 }
 
 
@@ -50,6 +67,14 @@ def multiplies_halves(name, tile, batch, m, k, n, backend):
     return np.array_equal(result, (a @ b).astype(np.float16))
 
 
+def multiplies_in_clusters(name, m, k, n, order, backend, **tuning):
+    a, b = whole_numbers(2, m, k) // 4, whole_numbers(2, k, n) // 4
+    backend.multiprocessors = 2
+    halves = (x.astype(np.float16) for x in (a, b))
+    halves = (x.mT.copy().mT if order == "F" else x for x in halves)
+    return np.array_equal(lab.matmul(*halves, kernel=name, backend=backend, **tuning), a @ b)
+
+
 def compares(name, shape, other, backend):
     a, b = whole_numbers(*shape), whole_numbers(*other)[..., ::-1].copy()
     return np.array_equal(lab.compare(a, b, "lt", kernel=name, backend=backend), a < b)
@@ -64,6 +89,8 @@ def sums(name, shape, axis, backend):
 
 
 def trials(family, name):
+    if name in IN_CLUSTERS:
+        return [partial(multiplies_in_clusters, name, *size, **t) for size, t in IN_CLUSTERS[name]]
     if family.LADDER.rungs[name].uses_tensor_cores:
         # Enough steps to use every stage again, and enough tiles for a block to take two.
         return [partial(multiplies_halves, name, "128x256", 2, 9, 320, 200)]
@@ -166,4 +193,5 @@ def test_every_mutant_is_caught_or_listed_as_harmless(family, name, edit_sources
             if all(map(passes, trials(family, name))):
                 survivors.add((place[0], text))
     assert tried
-    assert sorted(survivors) == sorted(tried & HARMLESS.keys())
+    listed = {key[:2] for key in HARMLESS if key[2:] in ((), (name,))}
+    assert sorted(survivors) == sorted(tried & listed)

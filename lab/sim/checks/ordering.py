@@ -132,12 +132,13 @@ class Ordering(events.Observer):
         # By thread, counted from `first_id`: its node; and for each reach, its latest fence.
         self.known = np.zeros(slots if self.apart else 0, np.int32)
         self._fenced, self._fence_times = np.zeros((2, 2, slots * self.hands_off), np.int32)
-        # For the even and the odd phases of each cluster's barrier: the number of the latest and
-        # the time of its first arrival; and the node of all arrivals, and of their fences.
-        pairs = 2 * wave.blocks // self.cluster * self._has_clusters
-        self._phase, self._opened = np.full((2, pairs), -1, np.int32)
-        self._arrived = np.zeros((3, pairs), np.int32)
-        self._settled = np.zeros(slots * self._has_clusters, np.int32)
+        if self._has_clusters:
+            # For the even and the odd phases of each cluster's barrier: the number of the latest
+            # and the time of its first arrival; and the node of all arrivals, and of their fences.
+            pairs = 2 * wave.blocks // self.cluster
+            self._phase, self._opened = np.full((2, pairs), -1, np.int32)
+            self._arrived = np.zeros((3, pairs), np.int32)
+            self._settled = np.zeros(slots, np.int32)
         self._released = {
             b: n for b, n in self._released.items() if getattr(b, "space", "") == "global"
         }

@@ -116,6 +116,8 @@ class Trouble(Enum):
     MISCOUNTED = auto()  # a named barrier's number, the threads that they expect, those that came
     ABANDONED = auto()  # the asynchronous access that a block ends under
 
+    __hash__ = object.__hash__  # Enum's own is slow, and every launch files its listeners by these
+
 
 class Observer:
     """It reads events, and changes nothing but its own tables and the launch's findings."""
