@@ -6,11 +6,12 @@ import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, wraps
 from pathlib import Path
-from types import CodeType
-from typing import ParamSpec, TypeVar
+from traceback import FrameSummary
+from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -22,6 +23,7 @@ _LIBRARIES = (
 )
 # Numba's messages have such paths, and make them relative.
 _CELL_FILE = re.compile(r"""(?:File ")?[^\s"']*(ipykernel_\d+[/\\]\d+\.py)"?""")
+_NUMBAS_ASIDES = re.compile(r"(?m)\n*^(During: |Failed in cuda mode|File .*:\n<source missing).*")
 
 
 def _cells() -> dict[str, int]:
@@ -35,7 +37,7 @@ def file_name(path: str) -> str:
     return path if number is None else f"Cell In[{number}]"
 
 
-def _describe(frame: traceback.FrameSummary) -> str:
+def _describe(frame: FrameSummary) -> str:
     within = f", in {frame.name}" * (frame.name != "<module>")
     return f"{file_name(frame.filename)}, line {frame.lineno}{within}:\n    {frame.line}"
 
@@ -52,17 +54,8 @@ def cause(error: BaseException) -> str:
     def cell(found: re.Match[str]) -> str:
         return next((file_name(path) for path in _cells() if path.endswith(found[1])), found[0])
 
-    return _CELL_FILE.sub(cell, "\n".join([str(error), *getattr(error, "__notes__", ())]).strip())
-
-
-def locate_undefined_name(error: Exception, code: CodeType) -> None:
-    """Numba says which line is at fault for every mistake but a misspelt name."""
-    for step in dis.get_instructions(code):
-        if f"name {step.argval!r} is not defined" in str(error) and step.positions:
-            number = step.positions.lineno or code.co_firstlineno
-            place = traceback.FrameSummary(code.co_filename, number, code.co_name)
-            error.add_note(f"  {_describe(place)}")
-            return
+    message = _NUMBAS_ASIDES.sub("", str(error)).strip()
+    return _CELL_FILE.sub(cell, "\n".join([message, *getattr(error, "__notes__", ())]).strip())
 
 
 def briefly(function: Callable[P, R]) -> Callable[P, R]:
@@ -81,6 +74,29 @@ def briefly(function: Callable[P, R]) -> Callable[P, R]:
             raise
 
     return call
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """What Numba's compiler raises about a line of the user's shows with that line alone."""
+    try:
+        yield
+    except Exception as error:
+        places = (p for p in _numbas_places(error) if not p[0].startswith((*_LIBRARIES, "<")))
+        if place := next(places, None):
+            error.add_note(f"  {_describe(FrameSummary(*place, '<module>'))}")
+            vars(error)["_render_traceback_"] = partial(_for_ipython, error)
+        raise
+
+
+def _numbas_places(error: Exception) -> Iterator[tuple[str, int]]:
+    """Innermost first. Its messages often lack the line, but its frames know where they were."""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        place: Any = getattr(frame.f_locals.get("inst"), "loc", frame.f_locals.get("loc"))
+        if getattr(place, "line", None):
+            yield place.filename, place.line
+    for file, line in re.findall(r"During: .* at (.+) \((\d+)\)", str(error)):
+        yield file, int(line)
 
 
 def _is_deliberate(error: BaseException) -> bool:

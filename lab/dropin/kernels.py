@@ -15,7 +15,7 @@ from numba.cuda.vectorizers import CUDAVectorize
 
 from lab._numba import HAS_NUMBA_CUDA, cuda
 from lab.base import hardware
-from lab.base.mistakes import briefly
+from lab.base.mistakes import briefly, cause
 from lab.dropin import arrays
 from lab.kernels.rung import Launch
 from lab.operations import watching
@@ -57,7 +57,7 @@ def _errors_for_programs() -> Iterator[None]:
         raise translated from None
     except SimulationLimit as error:
         advice = "In drop-in mode, the environment variable KERNEL_LAB_LIMIT sets the limit."
-        raise SimulationLimit(f"{error}\n{advice}") from None
+        raise SimulationLimit(f"{cause(error)}\n{advice}") from None
 
 
 def jit(func_or_sig: Any = None, *args: Any, **options: Any) -> Any:
@@ -66,6 +66,7 @@ def jit(func_or_sig: Any = None, *args: Any, **options: Any) -> Any:
     if not (isinstance(func_or_sig, str | tuple | list) or hasattr(func_or_sig, "return_type")):
         return _numba_jit(func_or_sig, *args, **options)
 
+    @briefly
     def decorate(function: Any) -> Any:
         kernel = _numba_jit(function, *args, **options)
         declared = func_or_sig if isinstance(func_or_sig, list) else [func_or_sig]
@@ -88,7 +89,7 @@ def jit(func_or_sig: Any = None, *args: Any, **options: Any) -> Any:
                     compile_device_function(kernel, parameters)
                 except CompileError as error:  # the program may never call it
                     message = f"Numba compiles {code.co_name} here, for its signature: {error}"
-                    warnings.warn(message, KernelWarning, stacklevel=2)
+                    warnings.warn(message, KernelWarning, stacklevel=3)
         return kernel
 
     return decorate

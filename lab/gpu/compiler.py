@@ -11,6 +11,7 @@ import numpy as np
 from lab._numba import cuda, declared_signatures
 from lab.base.dtypes import DType
 from lab.base.hardware import Capability
+from lab.base.mistakes import compiling
 from lab.base.views import View
 from lab.gpu import tensor_maps
 from lab.intrinsics import TensorMap
@@ -94,6 +95,7 @@ def targeting(cc: Capability) -> Iterator[tuple[Any, ...]]:
             dispatcher.get_current_device = real
 
 
+@compiling()
 def _compile(
     compile_: Any, kernel: Any, kinds: tuple[Any, ...], cc: Capability, output: str, **more: Any
 ) -> Any:

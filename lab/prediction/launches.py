@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lab.base import hardware
+from lab.base.mistakes import briefly
 from lab.prediction import advice, gpus, model, refusals, sampling
 from lab.prediction import grid as grids
 from lab.prediction.compiler.code import FlatKernel
@@ -48,6 +49,7 @@ def predict_kernel(
     return predict_launch(kernel, grid, block, args, shared_bytes, gpus.load(gpu), progress)
 
 
+@briefly
 def predict_launch(
     kernel: Any,
     grid: Any,

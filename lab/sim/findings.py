@@ -40,7 +40,7 @@ class Finding:
         rows, file = [], None
         for line in self.source:
             if line.file != file and len({other.file for other in self.source}) > 1:
-                rows.append(line.file)
+                rows.append(line.place)
             file = line.file
             rows.append(f"{line.number:>4} | {line.text}")
         return rows

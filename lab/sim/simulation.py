@@ -12,6 +12,7 @@ import numpy as np
 
 from lab.base import hardware
 from lab.base.hardware import Capability
+from lab.base.mistakes import briefly
 from lab.sim import checks
 from lab.sim.checks import hints
 from lab.sim.errors import CompileError, Hang, LaunchError, SimulationLimit
@@ -33,6 +34,7 @@ _SECOND_ORDER = (
 )
 
 
+@briefly
 def simulate(
     kernel: Any,
     grid: Any,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lab.sim.errors import SimulationLimit
+from lab.sim.errors import Hang, SimulationLimit
 from lab.sim.ir import graph
 from lab.sim.ir.graph import Function
 from lab.sim.lowering.assembly import assemble
@@ -39,13 +39,21 @@ class Executor:
 
     def run(self, kernel: Function, arguments: list[Any]) -> None:
         self.launch.emit(WaveStarted(self.wave))
-        self._schedule(Group(self.wave, [_enter(kernel, arguments)]))
+        self._schedule(group := Group(self.wave, [_enter(kernel, arguments)]))
         try:
             while self.ready or self._wake():
                 for group in _united(self.ready.pop(min(self.ready))) if self.ready else ():
                     self._advance(group)
             asynchrony.report_abandoned(self.wave)
             self.launch.emit(WaveEnded(self.wave))
+        except Hang:  # it names its loop already
+            raise
+        except (KeyboardInterrupt, SimulationLimit) as stop:
+            blocks = [frame.current for frame in reversed(group.frames)]
+            sites = [loop.site for block in blocks for loop in block.loops] + blocks[0].sites
+            site = next((site for site in sites if not site.is_builtin), kernel.site)
+            stop.add_note(f"{self.budget.name} was stopped here:\n  {site}")
+            raise
         finally:
             asynchrony.drop_unfinished(self.wave)
 
