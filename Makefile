@@ -8,12 +8,13 @@ EXTRAS ?= test
 comma := ,
 WANTED := $(EXTRAS)$(if $(CUDA),$(comma)$(CUDA))
 READY := $(VENV)/.installed-$(subst $(comma),-,$(WANTED))
+# What the notebooks' folder holds besides the course.
+HIDDEN := __pycache__ $(notdir $(wildcard notebooks/*.py))
 
 .PHONY: lab test install
 
 lab: $(READY)
-	$(VENV)/bin/python -m jupyterlab --ip=127.0.0.1 --allow-root \
-		$(firstword $(sort $(wildcard notebooks/*.ipynb))) $(ARGS)
+	$(VENV)/bin/python -m lab open notebooks $(HIDDEN:%=--ContentsManager.hide_globs=%) $(ARGS)
 
 test: $(READY)
 	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist loadscope --level $(LEVEL) \

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import lab
 from lab.gpu import driver, status
+from lab.opening import configure_jupyter
 from lab.operations import backends
 
 # In a container the only user is often root, whom JupyterLab would refuse.
@@ -156,6 +157,7 @@ def _open(options: argparse.Namespace) -> int:
     if directory == _COURSE and any(Path().glob("01_tour.ipynb")):
         directory = options.directory = Path()
     _init(options)
+    configure_jupyter()
     command = [sys.executable, "-m", "jupyterlab", *_JUPYTER, "01_tour.ipynb", *options.rest]
     if os.name == "posix":  # become JupyterLab, so that Ctrl-C reaches it alone
         sys.stdout.flush()
