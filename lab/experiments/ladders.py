@@ -205,12 +205,13 @@ def occupancy(
         return hardware.occupancy(threads, 1024 * kib, registers, cc)
 
     most_kib = hardware.architecture(cc).shared_bytes_per_block // 1024
+    whole_warps = range(32, hardware.MAX_THREADS_PER_BLOCK + 1, 32)
     return OccupancySweep(
         threads,
         shared_kib,
         registers,
         fit(),
-        {n: fit(threads=n) for n in range(32, hardware.MAX_THREADS_PER_BLOCK + 1, 32)},
+        {n: fit(threads=n) for n in sorted({threads, *whole_warps})},
         {n: fit(kib=n) for n in range(most_kib + 1)},
         {n: fit(registers=n) for n in range(1, hardware.MAX_REGISTERS_PER_THREAD + 1)},
     )

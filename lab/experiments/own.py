@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from math import prod
 from typing import Any
 
@@ -13,7 +13,8 @@ from lab import accuracy
 from lab.base import dtypes as dt
 from lab.base import hardware
 from lab.base.arguments import copied
-from lab.experiments import times
+from lab.base.mistakes import briefly
+from lab.experiments import edits, overflow, times
 from lab.experiments.results import Run, RunResult, describe
 from lab.experiments.speed import Progress, Speed, Sweep, Time
 from lab.kernels.source import source_of
@@ -24,6 +25,7 @@ from lab.prediction.gpus import GpuLike
 from lab.prediction.launches import predict_kernel
 from lab.prediction.result import Prediction
 from lab.prediction.simulation import simulate
+from lab.sim.runtime.budget import DEFAULT_LIMIT
 from lab.sim.runtime.launch import dimensions
 
 _DEFAULT_EPSILONS = 32
@@ -33,6 +35,7 @@ _MOST_ELEMENTS = {"sim": 1 << 20, "gpu": 1 << 24}
 _MOST_SWEPT = 32
 
 
+@briefly
 def own_kernel(
     kernel: Any,
     *,
@@ -51,7 +54,7 @@ def own_kernel(
     """Run a kernel, or the one that a factory makes, and compare its output with a reference.
 
     The factory, `inputs` and `launch` are each given those of `parameters` that they name. If
-    one names `gpu` or `in_full`, that is a parameter too.
+    one names `gpu`, `in_full` or the simulator's `limit`, that is a parameter too.
     """
     makers = [f for f in (kernel, inputs, launch) if callable(f) and not hasattr(f, "py_func")]
     named = {name for maker in makers for name in inspect.signature(maker).parameters}
@@ -59,7 +62,8 @@ def own_kernel(
         parameters["gpu"], gpu = gpu, None
     if "in_full" in named and in_full is not None:
         parameters["in_full"], in_full = in_full, True
-    own = OwnKernel(kernel, inputs, launch, reference, output, rtol, atol)
+    limit = DEFAULT_LIMIT if "limit" in named else parameters.pop("limit", DEFAULT_LIMIT)
+    own = OwnKernel(kernel, inputs, launch, reference, output, rtol, atol, limit=limit)
     return own.run(backend, gpu, progress, parameters, bool(in_full))
 
 
@@ -75,6 +79,7 @@ class OwnKernel:
     rtol: float | None
     atol: float | None
     choices: Mapping[str, Sequence[Any]] | None = None
+    limit: float = DEFAULT_LIMIT
 
     def run(
         self,
@@ -117,6 +122,7 @@ class OwnKernel:
                 progress=progress,
             )
 
+        warnings = edits.warnings(kernel)
         source, name = source_of(kernel), getattr(kernel, "py_func", kernel).__name__
         sizing = _named_by(self.inputs, parameters) if callable(self.inputs) else {}
         tuning = {key: value for key, value in parameters.items() if key not in sizing}
@@ -139,6 +145,7 @@ class OwnKernel:
             speed,
             excess * only_timed,
             notes,
+            warnings=warnings,
         )
         if speed.sweep and not only_timed and not run.ok:  # what is wrong cannot be the best
             speed.sweep.skipped[speed.sweep.chosen] = f"its result is {run.verdict}"
@@ -147,7 +154,7 @@ class OwnKernel:
     def _prepared(self, parameters: dict[str, Any]) -> tuple[Any, tuple[Any, ...], Any, int]:
         kernel, output = self.kernel, self.output
         if _is_factory(kernel, parameters):
-            kernel = _made(kernel, **_named_by(kernel, parameters))
+            kernel = edits.kept(kernel(**_named_by(kernel, parameters)))
         given = _resolved(self.inputs, parameters)
         if not isinstance(given, tuple | list):
             raise TypeError(f"inputs must give a tuple of arguments, not {type(given).__name__}")
@@ -166,10 +173,9 @@ class OwnKernel:
         self, kernel: Any, given: Any, geometry: Any, output: int, backend: str, progress: Progress
     ) -> tuple[RunResult, list[Time]]:
         arguments, (grid, block, shared_bytes) = copied(given), geometry
+        options: Any = {"shared_bytes": shared_bytes, "limit": self.limit, "progress": progress}
         report, seconds = times.clocked(
-            lambda: simulate(
-                kernel, grid, block, *arguments, shared_bytes=shared_bytes, progress=progress
-            )
+            lambda: simulate(kernel, grid, block, *arguments, **options)
         )
         result, taken = arguments[output], [times.simulator_time(seconds)]
         if backend == "gpu" and not report.faults:
@@ -183,7 +189,8 @@ class OwnKernel:
                 result = arguments[output].copy()
                 taken = times.live(gpu, report.kernel, ready.run, upload, ready.write_back)
         expected = _expected(self.reference(*copied(given)), result, self.rtol, self.atol)
-        return RunResult(given, accuracy.measure(result, expected), [report]), taken
+        errors = accuracy.measure(result, expected)
+        return RunResult.of(given, errors, [report], overflow.of_result(errors)), taken
 
     def _swept(self, tuning: dict[str, Any]) -> tuple[str, list[Any]] | None:
         """A parameter that `inputs` does not take leaves the problem as it is."""
@@ -226,12 +233,6 @@ def _named_by(function: Any, parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 def _resolved(given: Any, parameters: Mapping[str, Any]) -> Any:
     return given(**_named_by(given, parameters)) if callable(given) else given
-
-
-@lru_cache(maxsize=64, typed=True)
-def _made(factory: Any, /, **parameters: Any) -> Any:
-    """Each new kernel object is compiled anew, so keep them."""
-    return factory(**parameters)
 
 
 def _expected(

@@ -9,11 +9,11 @@ import numpy as np
 from lab._numba import cuda
 from lab.base.choices import check_choice
 from lab.base.hardware import WARP_SIZE, ceil_div
+from lab.experiments.speed import Progress
 from lab.experiments.stepping import Trace, trace
 from lab.operations import inputs
 from lab.sim import Report
 from lab.sim.native.transactions import SECTOR_BITS, count_pieces, count_wavefronts, scratch
-from lab.sim.profile.tracer import Touch
 
 STRIDED_DTYPES = ("float16", "float32", "float64")
 
@@ -69,33 +69,23 @@ class WarpAccess:
         return f"<a warp's access: sectors={self.sectors}, wavefronts={self.wavefronts}>"
 
 
-def accesses_in(traced: Trace) -> dict[tuple[int, str, str, int], list[Touch]]:
-    """Each time that an access ran, by (line, kind, array, position among such on the line)."""
-    found: dict[tuple[int, str, str, int], list[Touch]] = {}
-    for step in traced.steps:
-        seen = []
-        for touch in step.touches:
-            seen.append(place := (step.line, touch.kind, touch.array.name))
-            # A loop in a device function is one step, and should not flood the list.
-            found.setdefault((*place, min(seen.count(place), 4)), []).append(touch)
-    return found
-
-
-def warp_access(traced: Trace, access: int = 0, warp: int = 0, block: int = 0) -> WarpAccess:
+def warp_access(
+    traced: Trace, access: int = 0, warp: int = 0, block: int = 0, progress: Progress = None
+) -> WarpAccess:
     """A warp's first request at one of a traced kernel's accesses, if it makes any."""
-    accesses = list(accesses_in(traced).items())
-    if not accesses:
+    if not (spots := list(traced.spots)):
         raise ValueError(f"{traced.report.kernel} touches neither global nor shared memory")
-    check_choice("access", access, range(len(accesses)))
+    check_choice("access", access, range(len(spots)))
     check_choice("warp", warp, range(ceil_div(traced.block_size, WARP_SIZE)))
-    (line, kind, name, _), touches = accesses[access]
-    for touch in touches:
-        blocks, threads = np.divmod(touch.threads, traced.block_size)
-        if (mine := (blocks == block) & (threads // WARP_SIZE == warp)).any():
-            lanes, addresses = threads[mine] % WARP_SIZE, touch.addresses[mine]
-            request = Request(name, touch.array.space, kind, line, touch.size, lanes, addresses)
-            return WarpAccess([request], traced.report, traced.source)
-    return WarpAccess([], traced.report, traced.source)
+    spot, start = spots[access], block * traced.block_size
+    first = start + warp * WARP_SIZE
+    threads = range(first, min(first + WARP_SIZE, start + traced.block_size))
+    if (touch := traced.first_touch(spot, threads, progress)) is None:
+        return WarpAccess([], traced.report, traced.source)
+    mine = np.isin(touch.threads, threads)
+    asked = touch.size, touch.threads[mine] - first, touch.addresses[mine]
+    request = Request(spot.array, touch.array.space, spot.kind, spot.line, *asked)
+    return WarpAccess([request], traced.report, traced.source)
 
 
 @cache
@@ -127,6 +117,6 @@ def strided_access(
     table, out = np.ones((64, 32 + padding), stored), np.zeros(WARP_SIZE, stored)
     kernel = _make_kernel(table.shape[1], dtype)
     traced = trace(kernel, 1, WARP_SIZE, table, out, stride, offset)
-    loads = [n for n, (_, kind, _, _) in enumerate(accesses_in(traced)) if kind == "load"]
+    loads = [n for n, spot in enumerate(traced.spots) if spot.kind == "load"]
     requests = [warp_access(traced, load).requests[0] for load in loads]
     return WarpAccess(requests, traced.report, traced.source)

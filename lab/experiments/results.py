@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from lab.accuracy import Errors
+from lab.experiments.overflow import Overflow
 from lab.experiments.speed import Speed, Sweep, Time
 from lab.kernels.source import Listing
 from lab.prediction.result import Prediction
@@ -17,6 +18,11 @@ class RunResult(NamedTuple):
     inputs: tuple[Any, ...]
     errors: Errors
     reports: list[Report]
+    overflow: Overflow | None
+
+    @classmethod
+    def of(cls, inputs: Any, errors: Errors, reports: Any, overflow: Overflow | None) -> Self:
+        return cls(inputs, overflow.counted_in(errors) if overflow else errors, reports, overflow)
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +40,8 @@ class Run:
     excess: float = 0  # if it has not run: how many times too large for a slider it is
     notes: list[str] = field(default_factory=list)
     idea: str = ""
+    warnings: list[str] = field(default_factory=list)  # reasons to doubt that the right code ran
+    operator: str = ""  # of a comparison
 
     @property
     def only_timed(self) -> bool:
@@ -50,6 +58,17 @@ class Run:
     @property
     def reports(self) -> list[Report]:
         return self.outcome().reports
+
+    @property
+    def overflow(self) -> Overflow | None:
+        return self.outcome().overflow
+
+    @property
+    def wrong(self) -> np.ndarray:
+        """Marks the results that are outside the bound, with no overflow to blame."""
+        return np.asarray(
+            ~self.errors.within & ~(self.overflow.where if self.overflow else np.False_)
+        )
 
     @property
     def times(self) -> list[Time]:
@@ -97,11 +116,13 @@ class Run:
     def verdict(self) -> str:
         if self.only_timed:
             return "only timed"
-        wrong, faults = int((~self.errors.within).sum()), len(self.faults)
+        wrong, faults, size, parts = int(self.wrong.sum()), len(self.faults), self.result.size, []
         if wrong:
-            text = f"{wrong:,} of {self.result.size:,} outside the bound"
-        else:
-            text = "within the bound" if self.errors.absolute.any() else "equal to NumPy"
+            parts.append(f"{wrong:,} of {size:,} outside the bound")
+        if overflow := self.overflow:
+            parts.append(overflow.name + f" in {overflow.where.sum():,} of {size:,}" * (size > 1))
+        right = "within the bound" if self.errors.absolute.any() else "equal to NumPy"
+        text = ", ".join(parts) or right
         return text + (f", with {faults} fault{'s' * (faults > 1)}" if faults else "")
 
     def __repr__(self) -> str:

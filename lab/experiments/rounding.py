@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from decimal import Context, Decimal, InvalidOperation
-from math import fsum
+from math import fsum, inf, nextafter
 
 import ml_dtypes
 import numpy as np
@@ -121,6 +121,10 @@ def bits(*, number: str | float = "0.1", dtype: str = "float32") -> Bits:
         nearest = np.float64(float(exact))
     except (InvalidOperation, ValueError):
         raise ValueError(f"{number!r} is not a number; try 0.1, -3e-8, inf or nan") from None
+    # Rounding twice can go the wrong way at a tie, unless the first rounding is to an odd number.
+    is_rounded = np.isfinite(nearest) and Decimal(nearest) != exact
+    if is_rounded and stored_as != dt.FLOAT64 and not nearest.view(np.uint64) % 2:
+        nearest = np.float64(nextafter(nearest, inf if exact > Decimal(nearest) else -inf))
     with np.errstate(all="ignore"):
         value = np.asarray(dt.round_to(nearest, stored_as))
     digits = format(int(value.view(f"u{stored_as.itemsize}")), f"0{8 * stored_as.itemsize}b")

@@ -5,7 +5,8 @@ from functools import cache, partial
 from typing import Any
 
 from lab.base.choices import check_choice
-from lab.experiments import rung_speed, times
+from lab.base.mistakes import briefly
+from lab.experiments import overflow, rung_speed, times
 from lab.experiments.results import Run, RunResult
 from lab.experiments.speed import Progress, Time
 from lab.kernels.comparison import OPERATORS
@@ -73,9 +74,12 @@ def _outcome(
         trial = Trial(task, operands, simulator)
         (result, choice), seconds = times.clocked(lambda: trial.run(kernel, tuning))
         taken = [times.simulator_time(seconds)]
-    return RunResult(operands, trial.errors(result, choice), simulator.reports), choice, taken
+    errors = trial.errors(result, choice)
+    spoilt = overflow.of_task(task, operands, choice.rung.name, errors)
+    return RunResult.of(operands, errors, simulator.reports, spoilt), choice, taken
 
 
+@briefly
 def _run(
     task: Task,
     title: str,
@@ -122,6 +126,7 @@ def _run(
         excess=excess if only_timed else 0,
         notes=notes,
         idea=rung.idea,
+        operator=task.op if task.op in OPERATORS else "",
     )
 
 

@@ -9,7 +9,9 @@ import numpy as np
 
 from lab.base.choices import check_choice
 from lab.base.hardware import WARP_SIZE
+from lab.base.mistakes import briefly
 from lab.kernels.source import source_of
+from lab.sim.ir.sites import ENTERED, RETURNED
 from lab.sim.profile.tracer import TracedArray
 from lab.sim.trace import Recorded, record
 
@@ -80,6 +82,21 @@ class Moment:
         return self.trace.steps[self.step].line
 
     @property
+    def function(self) -> str:
+        """The kernel, or the device function that it has called on `line`."""
+        return self.trace.steps[self.step].routine.name
+
+    @property
+    def inner_line(self) -> int:
+        return self.trace.steps[self.step].inner_line
+
+    @property
+    def source(self) -> dict[int, str]:
+        """That of `function`."""
+        routine, kernel = (self.trace.steps[number].routine for number in (self.step, 0))
+        return self.trace.source if routine == kernel else routine.source
+
+    @property
     def first_of_block(self) -> int:
         return self.block * self.trace.block_size
 
@@ -90,14 +107,28 @@ class Moment:
         return np.isin(block, self.trace.steps[self.step].threads)
 
     @cached_property
-    def variables(self) -> dict[str, Any]:
-        found, number = dict(self.trace.scalars), self.first_of_block + self.thread
+    def calls(self) -> list[tuple[str, dict[str, Any]]]:
+        """The functions that the thread is in, from the kernel inwards, with their variables."""
+        number = self.first_of_block + self.thread
+        stack = shown = [(self.trace.report.kernel, dict(self.trace.scalars))]
         for step in self.trace.steps[: self.step + 1]:
+            shown = stack  # a function that returns in a step is still on show after it
             for name, threads, values in step.assigned:
                 position = int(threads.searchsorted(number))
-                if values is not None and position < len(threads) and threads[position] == number:
-                    found[name] = _picked(values, position)
-        return found
+                if position == len(threads) or threads[position] != number:
+                    continue
+                if name == ENTERED:
+                    stack = shown = [*stack, (step.routine.name, {})]
+                elif values is not None:
+                    stack[-1][1][name] = _picked(values, position)
+                if name == RETURNED:
+                    stack = stack[:-1]
+        return shown
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """Those of the function that the thread is in."""
+        return self.calls[-1][1]
 
     @cached_property
     def arrays(self) -> dict[str, ArrayState]:
@@ -109,9 +140,9 @@ class Moment:
             states[name] = self._replay(array)
         return states
 
-    def _chosen(self) -> tuple[int, int]:
+    def _threads_of(self, scope: str) -> tuple[int, int]:
         size = self.trace.block_size
-        span = {"thread": 1, "warp": WARP_SIZE, "block": size}[self.scope]
+        span = {"thread": 1, "warp": WARP_SIZE, "block": size}[scope]
         start = self.thread // span * span
         return self.first_of_block + start, self.first_of_block + min(start + span, size)
 
@@ -119,15 +150,15 @@ class Moment:
         values = array.initial.flatten()
         read, written, now = np.zeros((3, values.size), bool)
         writer, written_at = np.full((2, values.size), NOBODY, np.int32)
-        block = self.first_of_block, self.first_of_block + self.trace.block_size
-        chosen = self._chosen()
+        owner = {"shared": "block", "local": "thread"}.get(array.space)  # of the copy on show
+        chosen = self._threads_of("thread" if owner == "thread" else self.scope)
         for number, step in enumerate(self.trace.steps[: self.step + 1]):
             for touch in (touch for touch in step.touches if touch.array is array):
                 cells = touch.cells[slice(*touch.threads.searchsorted(chosen))]
                 (read if touch.kind == "load" else written)[cells] = True
                 now[cells] = number == self.step
                 if touch.values is not None:
-                    seen = touch.threads.searchsorted(block) if array.space == "shared" else [None]
+                    seen = touch.threads.searchsorted(self._threads_of(owner)) if owner else [None]
                     cells, part = touch.cells[slice(*seen)], slice(*seen)
                     values[cells], written_at[cells] = touch.values[part], number
                     writer[cells] = touch.threads[part, None]
@@ -145,6 +176,7 @@ def _picked(values: Any, position: int) -> Any:
     return None if values is None else values[position]
 
 
+@briefly
 def trace(kernel: Any, grid: Any, block: Any, *args: Any, **options: Any) -> Trace:
     """Record a launch to step through. It takes what `lab.simulate` does, and copies arrays."""
     return Trace(**vars(record(kernel, grid, block, *args, **options)), source=source_of(kernel))

@@ -21,8 +21,8 @@ ROW_BYTES = BANKS * WORD_BYTES
 _MOST_CELLS = 1024
 _MOST_COLUMNS = 64
 _SHADES = {
-    "untouched": "#eeeeee",
-    "written by others": "#bbbbbb",
+    "untouched": style.FAINT,
+    "written by others": "#88888888",
     "read": style.SKY,
     "written": style.ORANGE,
 }
@@ -70,17 +70,18 @@ def warp_chart(access: WarpAccess) -> Figure:
     figure = style.new_figure(1.3 + 0.15 * max([2, *(len(p.rows) for p in pictures)]), 11)
     if not pictures:
         figure.suptitle("This warp never makes this access")
-    shades = ListedColormap(["#f4f4f4", "#bbbbbb", style.SKY, style.ORANGE])
+    shades = ListedColormap(list(_SHADES.values()))
     for number, (request, words) in enumerate(zip(access.requests, pictures, strict=True)):
         axes, cells = figure.add_subplot(1, len(pictures), number + 1), words.fetched.astype(int)
         for (row, column), lanes in words.lanes.items():
             cells[row, column] = 2 + words.conflicted[row, column]
-            axes.text(column, row, str(lanes[0]), ha="center", va="center", fontsize=7)
+            lane = str(lanes[0])
+            axes.text(column, row, lane, ha="center", va="center", size=7, color=style.ON_COLOUR)
         axes.imshow(cells, cmap=shades, vmin=0, vmax=3, aspect="auto")
         axes.set_yticks(range(len(words.rows)), map(str, words.rows), size=7)
         axes.set_xticks(range(0, BANKS, 8))
         edges = np.arange(0, BANKS, 1 if request.space == "shared" else 8) - 0.5
-        axes.vlines(edges, -0.5, len(words.rows) - 0.5, color="white", linewidth=1.5)
+        axes.vlines(edges, -0.5, len(words.rows) - 0.5, color=style.GREY, linewidth=0.5)
         across = "bank" if request.space == "shared" else "4-byte word (a sector is 8)"
         axes.set(xlabel=across, ylabel="byte")
         axes.set_title(words.title, fontsize=10)
@@ -112,14 +113,14 @@ def moment_chart(moment: Moment) -> Figure:
         axes, cells = figure.add_subplot(1, len(arrays), number + 1), window(state)
         marks = np.select([state.written, state.read, state.writer != NOBODY], [3, 2, 1])
         shown = np.ma.masked_where(cells < 0, marks.ravel()[cells])
-        axes.pcolormesh(shown, cmap=shades, vmin=0, vmax=3, edgecolor="white", linewidth=0.3)
+        axes.pcolormesh(shown, cmap=shades, vmin=0, vmax=3, edgecolor=style.FAINT, linewidth=0.3)
         axes.set_title(f"{name} {list(state.values.shape)}, {state.space}", fontsize=10)
         axes.set(ylim=(max(len(cells), 4), 0), frame_on=False)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(4, integer=True))
-    keys = [Patch(color=colour, label=name) for name, colour in _SHADES.items()]
+    keys = [Patch(facecolor=colour, label=name) for name, colour in _SHADES.items()]
     figure.legend(handles=keys, loc="outside lower center", ncols=4, frameon=False)
-    line = moment.trace.source.get(moment.line, "").strip()[:90]
+    line = moment.source.get(moment.inner_line, "").strip()[:90]
     title = f"{moment!r}; cells of its {moment.scope}\n{line}"
     figure.suptitle(title, fontsize=10, parse_math=False)
     return figure

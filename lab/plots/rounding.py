@@ -2,15 +2,17 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.transforms import offset_copy
 
 from lab.experiments import Bits, Precision
 from lab.plots import style
 
+_POINTS_APART = 7
 FIELD_COLOURS = {"sign": style.PINK, "exponent": style.ORANGE, "mantissa": style.SKY}
 
 
 def precision_chart(precision: Precision) -> Figure:
-    """Error against length, with each curve's bound dashed."""
+    """Error against length, with each curve's bound dotted."""
     figure = style.new_figure(3.8)
     axes = figure.subplots()
     for number, (name, curve) in enumerate(precision.curves.items()):
@@ -20,10 +22,14 @@ def precision_chart(precision: Precision) -> Figure:
         )
         remark = " (overflows)" * (not np.isfinite(curve.errors).all())
         remark = remark if curve.errors.any() else " (exact)"
-        axes.plot(curve.lengths, errors, label=name + remark, **look)
+        drawn = axes.plot(curve.lengths, errors, label=name + remark, **look)
         # A bound that has passed 100% says nothing, and would squash the other curves.
-        axes.plot(curve.lengths, np.minimum(bounds, 10), "--", color=look["color"], linewidth=1)
-    axes.plot([], [], "--", color="black", linewidth=1, label="bound")
+        drawn += axes.plot(curve.lengths, np.minimum(bounds, 10), ":", color=look["color"])
+        # Curves often agree exactly, so each is drawn a little to the side of the one before.
+        points = _POINTS_APART * (number - (len(precision.curves) - 1) / 2)
+        for line in drawn:
+            line.set_transform(offset_copy(axes.transData, figure, points, units="points"))
+    axes.plot([], [], ":", color="black", label="bound")
     axes.set(xscale="log", yscale="log", xlabel="terms", ylabel="error / sum of the terms' sizes")
     axes.set_xticks(curve.lengths, [f"{n:,}" for n in curve.lengths])
     axes.set_ylim(top=min(axes.get_ylim()[1], 4))
@@ -42,7 +48,7 @@ def bits_chart(bits: Bits) -> Figure:
         digits = getattr(bits, name)
         places = start + np.arange(len(digits))
         bars = axes.bar(places, 1, 0.9, color=colour, label=name)
-        axes.bar_label(bars, list(digits), label_type="center", fontsize=9)
+        axes.bar_label(bars, list(digits), label_type="center", fontsize=9, color=style.ON_COLOUR)
         start += len(digits)
     axes.set_title(f"{bits.number} in {bits.dtype} is {bits.stored:.20g}", fontsize=11)
     axes.set_xlim(-0.6, start - 0.4)

@@ -59,7 +59,8 @@ def _plain(label: str) -> str:
 
 
 def _look_of_mine(number: int) -> dict[str, Any]:
-    return {"color": "black", "marker": "*oDs"[number % 4], "markerfacecolor": "white"}
+    marker = "*" if not number else (number + 5, 1, 0)  # stars with ever more points
+    return {"color": "black", "marker": marker, "markerfacecolor": "none"}
 
 
 def _tiles(ladder: Ladder) -> Figure:
@@ -78,7 +79,7 @@ def _tiles(ladder: Ladder) -> Figure:
         bars = axes.barh(range(len(values)), lengths, color=style.BLUE)
         axes.bar_label(bars, list(map(_rate_text, lengths)), padding=2, fontsize=8)
         axes.set_yticks(range(len(values)), values, size=8)
-        axes.set(xlim=(0, 1.4 * max(lengths)), xticks=[], ylim=(len(values) - 0.4, -0.6))
+        axes.set(xlim=(0, 1.4 * max(lengths)), xticks=[], ylim=(max(len(values), 4) - 0.4, -0.6))
         axes.set_title(f"{name}, by {knob}", fontsize=10)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.supxlabel(f"{ladder.unit}; each rung has its own scale", fontsize=10)
@@ -91,8 +92,9 @@ def _sizes(ladder: Ladder) -> Figure:
     kernels = {name: e.is_peer for best in by_size.values() for name, e in best.items()}
     for number, (name, is_peer) in enumerate(kernels.items()):
         rates = {size: ladder.rate(best[name]) for size, best in by_size.items() if name in best}
-        look = style.series(number)
-        look.update({"color": "black", "linestyle": "--"} if is_peer else {})
+        look: dict[str, Any] = style.series(number) | {"linewidth": 1.2}
+        if is_peer:  # wide and pale, behind the rungs that match it
+            look |= {"linestyle": "-", "linewidth": 6, "alpha": 0.45, "marker": "", "zorder": 1}
         axes.plot(list(rates), list(rates.values()), label=name, **look)
     mine = {size: ladder.my_rates(size) for size in ladder.sizes}
     for number, name in enumerate(ladder.mine):
@@ -123,7 +125,7 @@ def _roofline(ladder: Ladder) -> Figure:
         roof = np.minimum(span * bandwidth / 1e3, top)
         axes.plot(span, roof, color="black", label=f"memory roof, {bandwidth:,.0f} GB/s")
     for number, (name, intensity) in enumerate(points.items()):
-        look: dict[str, Any] = style.series(number) | {"markersize": 8, "linestyle": ""}
+        look: dict[str, Any] = style.series(number) | {"markersize": 9, "linestyle": ""}
         entry = ladder.rungs[name]
         axes.plot(intensity, ladder.rate(entry), label=describe(name, entry.tuning), **look)
     for number, (name, intensity) in enumerate(mine.items()):

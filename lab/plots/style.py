@@ -57,7 +57,10 @@ def tidy(axes: Any, grid: str = "both") -> None:
 
 
 def legend(axes: Any, title: str | None = None) -> None:
-    axes.legend(title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
+    """To the right. The figure grows if that is what it takes to hold every entry."""
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    entries = axes.legend(title=title, frameon=False, fontsize=9, handlelength=3, **place).texts
+    axes.figure.set_figheight(max(axes.figure.get_figheight(), 1 + 0.2 * len(entries)))
 
 
 def encode(figure: Figure, kind: str = "png") -> bytes:

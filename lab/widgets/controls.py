@@ -1,6 +1,8 @@
 """The controls that panels are built from."""
 
+import re
 from collections.abc import Iterable, Mapping
+from fractions import Fraction
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -60,10 +62,10 @@ class Menu(anywidget.AnyWidget):
 
 
 class Sizes(ipywidgets.SelectionSlider):
-    """A slider over a few interesting sizes. Code may give it any other."""
+    """A slider over a few interesting sizes. Any other, up to `most`, can be typed or set."""
 
-    def __init__(self, name: str, sizes: Iterable[int], value: int) -> None:
-        self._sizes = set(sizes)
+    def __init__(self, name: str, sizes: Iterable[int], value: int, most: int = 2**62) -> None:
+        self._sizes, self.most = set(sizes), most
         super().__init__(description=name, options=[1])
         check(self, value)
         assign(self, value)
@@ -81,10 +83,21 @@ def slider(name: str, values: range, value: int) -> Any:
     return control
 
 
-def button(text: str, action: Any, icon: str, tooltip: str | None = None) -> Any:
+def button(text: str, action: Any, icon: str, tooltip: str = "") -> Any:
     control = ipywidgets.Button(description=text, icon=icon, tooltip=tooltip)
     control.on_click(lambda _: action())
     return control
+
+
+def typed_number(text: str) -> int | str:
+    """What "1,000", "1e6", "2^20" or "2**20" means. Other text is left for `check` to refuse."""
+    plain = re.sub(r"[,_ ](?=\d{3}(?!\d))", "", " ".join(text.split()))
+    if found := re.fullmatch(r"(\d{1,9}) ?(?:\^|\*\*) ?(\d\d?)", plain):
+        return int(found[1]) ** int(found[2])
+    if re.fullmatch(r"[-+]?\d{1,30}(\.\d{0,30})?([eE]\+?\d\d?)?", plain):
+        number = Fraction(plain)
+        return int(number) if number.denominator == 1 else text
+    return text
 
 
 def check(control: Any, value: Any) -> None:
@@ -93,6 +106,8 @@ def check(control: Any, value: Any) -> None:
     if isinstance(control, Sizes):
         if not is_whole or value < 1:
             raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}")
+        if value > control.most:
+            raise ValueError(f"{name} can be at most {control.most:,}, not {value:,}")
     elif isinstance(control, ipywidgets.IntSlider):
         if not is_whole or value not in range(control.min, control.max + 1, control.step):
             steps = f" in steps of {control.step}" * (control.step > 1)

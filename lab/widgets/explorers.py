@@ -1,11 +1,13 @@
 """Explorers: change the problem or the kernel, and see the result, its error and its cost."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from html import escape
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from lab import experiments, plots
+from lab.base.mistakes import briefly
 from lab.base.reductions import accumulator_dtype
 from lab.experiments import Run, runs, times
 from lab.experiments.own import OwnKernel
@@ -17,9 +19,10 @@ from lab.operations.call import Call
 from lab.operations.reduction import OPERATIONS
 from lab.prediction import gpus
 from lab.prediction.gpus import GpuLike
+from lab.sim.runtime.budget import DEFAULT_LIMIT
 from lab.widgets import controls
 from lab.widgets.controls import Menu, Sizes, slider
-from lab.widgets.markup import Page
+from lab.widgets.markup import Page, button
 from lab.widgets.panel import Panel
 from lab.widgets.run_page import run_page
 from lab.widgets.time_page import time_page
@@ -73,7 +76,7 @@ class Explorer(Panel):
     def _pin(self, run: Run | None) -> None:
         self.pinned = run
         self.pin_button.description = "Unpin" if run else "Pin this run"
-        self.move(**self._extra)
+        self.repaint()
 
 
 class RungExplorer(Explorer):
@@ -107,6 +110,35 @@ class RungExplorer(Explorer):
             raise ValueError(f"kernel {self.values['kernel']!r} has no {name}; try {having}")
         super().check(name, value)
 
+    def explain(self, error: BaseException) -> str:
+        """A rung that cannot do the problem is no mistake: offer what would work."""
+        menu, kernel = self.controls["kernel"], self.values["kernel"]
+        if (reason := menu.reasons.get(kernel)) is None or reason not in str(error):
+            return super().explain(error)
+        values, offers = self.values, {}
+        for name in ("op", "dtype", "accumulate"):
+            others = self.controls[name].options if name in values else ()
+            offers[name] = [x for x in others if self._suits(kernel, values | {name: x})]
+        offers["kernel"] = [name for name in menu.options if name not in menu.reasons]
+        rows = (
+            f"Change {name} to " + "".join(button(x or "default", **{name: x}) for x in choices)
+            for name, choices in offers.items()
+            if choices
+        )
+        return "\n".join([escape(f"The {kernel} kernel {reason}."), *rows])
+
+    def _refusals(self, values: dict[str, Any]) -> dict[str, str | None]:
+        """By rung. It is empty if no rung is to blame, and then the run will say what is."""
+        try:
+            task = self._task(**{name: values[name] for name in self._problem if name != "pattern"})
+            target, rungs = Call(values["backend"]).target, self._rungs.items()
+            return {name: rung.refusal(task.problem(name, **target)) for name, rung in rungs}
+        except (ValueError, RuntimeError):
+            return {}
+
+    def _suits(self, kernel: str, values: dict[str, Any]) -> bool:
+        return (kernel, None) in self._refusals(values).items()
+
     def adapt(self) -> None:
         values = self.values
         rung = self._rungs.get(values["kernel"])
@@ -119,13 +151,7 @@ class RungExplorer(Explorer):
         if "accumulate" in values:
             menu = self.controls["accumulate"]
             menu.refuse({name: _cannot_accumulate(values, name) for name in menu.options})
-        try:
-            task = self._task(**{name: values[name] for name in self._problem if name != "pattern"})
-            target, rungs = Call(values["backend"]).target, self._rungs.items()
-            refusals = {name: rung.refusal(task.problem(name, **target)) for name, rung in rungs}
-            self.controls["kernel"].refuse(refusals)
-        except (ValueError, RuntimeError):
-            self.controls["kernel"].refuse({})  # no rung is to blame, and the run will say what is
+        self.controls["kernel"].refuse(self._refusals(values))
 
 
 def _cannot_accumulate(values: dict[str, Any], accumulate: str | None) -> str | None:
@@ -145,6 +171,7 @@ def _gpu_menu(gpu: GpuLike | None) -> Menu:
     return Menu("gpu", options, chosen.name if is_named else chosen, labels)
 
 
+@briefly
 def matmul_explorer(
     *,
     m: int = 32,
@@ -169,6 +196,7 @@ def matmul_explorer(
     return RungExplorer("matmul explorer", *family, problem, kernel, backend, gpu, tuning)
 
 
+@briefly
 def comparison_explorer(
     *,
     n: int = 1024,
@@ -191,6 +219,7 @@ def comparison_explorer(
     return RungExplorer("comparison explorer", *family, problem, kernel, backend, gpu, tuning)
 
 
+@briefly
 def reduction_explorer(
     *,
     n: int = 4096,
@@ -218,6 +247,7 @@ def reduction_explorer(
     return RungExplorer("reduction explorer", *family, problem, kernel, backend, gpu, tuning)
 
 
+@briefly
 def kernel_explorer(
     kernel: Any,
     *,
@@ -243,13 +273,14 @@ def kernel_explorer(
         make = slider if isinstance(choices, range) else Menu
         widgets[name] = make(name, choices, choices[0])  # type: ignore[arg-type]
     widgets["backend"] = Menu("backend", backends.NAMES, backend)
-    # A parameter may be called "gpu" or "in_full", and then takes the place of ours.
+    # A parameter may be called "gpu", "in_full" or "limit", and then takes the place of ours.
     has_own_gpu, has_own_in_full = "gpu" in widgets, "in_full" in widgets
     if not has_own_gpu:
         widgets["gpu"] = _gpu_menu(gpu)
     elif gpu is not None:
         first["gpu"] = gpu
-    own = OwnKernel(kernel, inputs, launch, reference, output, rtol, atol, parameters)
+    limit = DEFAULT_LIMIT if "limit" in widgets else first.pop("limit", DEFAULT_LIMIT)
+    own = OwnKernel(kernel, inputs, launch, reference, output, rtol, atol, parameters, limit)
 
     def experiment(progress: Any, backend: str, **values: Any) -> Run:
         chosen = None if has_own_gpu else values.pop("gpu")

@@ -49,12 +49,20 @@ def note(text: str) -> str:
     return f'<p class="kl-note">{escape(text)}</p>'
 
 
+def warning(text: str) -> str:
+    return f'<p class="kl-warning">{escape(text)}</p>'
+
+
+def box(kind: str, *html: str) -> str:
+    return f'<div class="{kind}">{"".join(html)}</div>'
+
+
 def row(*html: str) -> str:
-    return f'<div class="kl-row">{"".join(html)}</div>'
+    return box("kl-row", *html)
 
 
 def column(*html: str, grow: bool = False) -> str:
-    return f'<div class="{"kl-grow" * grow}">{"".join(html)}</div>'
+    return box("kl-grow" * grow, *html)
 
 
 def folded(name: str, summary: str, html: str, is_open: bool = False) -> str:
@@ -65,6 +73,10 @@ def folded(name: str, summary: str, html: str, is_open: bool = False) -> str:
 def sets(**values: Any) -> str:
     """An attribute: clicking its element moves the panel's controls."""
     return f'data-set="{escape(json.dumps(values))}"'
+
+
+def button(text: str, **values: Any) -> str:
+    return f"<button {sets(**values)}>{escape(text)}</button>"
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -117,12 +129,15 @@ def listing(
 
 
 def heat_maps(maps: Sequence[HeatMap]) -> Page:
-    starts = np.cumsum([0, *(heat.cells.size for heat in maps)]).tolist()
-    html = "".join(
-        f'<figure class="kl-map">{heading(heat.title)}{_heat_map(heat, start)}</figure>'
-        for heat, start in zip(maps, starts, strict=False)
-    )
-    return Page(row(html), b"".join(heat.cells.astype("<f8").tobytes() for heat in maps))
+    html = []
+    values: list[np.ndarray] = []
+    for heat in maps:
+        start = sum(part.size for part in values)
+        html.append(
+            f'<figure class="kl-map">{heading(heat.title)}{_heat_map(heat, start)}</figure>'
+        )
+        values += [heat.cells, *[heat.positions] * (heat.step != (1, 1))]
+    return Page(row(*html), b"".join(part.astype("<f8").tobytes() for part in values))
 
 
 def _heat_map(heat: HeatMap, start: int) -> str:
@@ -131,22 +146,29 @@ def _heat_map(heat: HeatMap, start: int) -> str:
     file = io.BytesIO()
     Image.fromarray(heat.pixels()).save(file, "png", compress_level=1)
     (rows, columns), (across, down) = heat.cells.shape, heat.axes
-    is_pooled = heat.is_error and heat.step != (1, 1)
-    about = {"rows": rows, "columns": columns, "start": start, "step": heat.step}
-    about |= {"shape": heat.shape, "width": heat.layout[1], "patch": ", worst nearby" * is_pooled}
-    ramp = ",".join(to_hex(heat.colours(position)) for position in np.linspace(0, 1, 9))
-    low, high = heat.limits
+    about = {"rows": rows, "columns": columns, "start": start, "shape": heat.shape}
+    about |= {"sampled": heat.step != (1, 1), "truth": heat.colours is None}
 
     def ends(kind: str, *labels: Any) -> str:
         return f'<div class="kl-ends {kind}">{"".join(f"<span>{x}</span>" for x in labels)}</div>'
 
+    legend = "".join(
+        f'<span><i class="kl-key" style="background:{mark.colour}"></i>{escape(mark.label)}</span>'
+        for mark in heat.marks
+    )
+    scale = ""
+    if colours := heat.colours:
+        ramp = ",".join(to_hex(colours(at), keep_alpha=True) for at in np.linspace(0, 1, 9))
+        scale = (
+            f'<span></span><div class="kl-ends">{heat.limits[0]:.3g}<span class="kl-scale" '
+            f'style="background:linear-gradient(90deg,{ramp})"></span>{heat.limits[1]:.3g}</div>'
+        )
     return (
         f'<div class="kl-plot">{ends("kl-down", *(0, down, heat.layout[0] - 1) * bool(down))}'
         f'<img alt="{escape(heat.title)}" data-map="{escape(json.dumps(about))}" '
         f'src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">'
-        f"<span></span>{ends('', 0, across, heat.layout[1] - 1)}<span></span>"
-        f'<div class="kl-ends">{low:.3g}<span class="kl-scale" '
-        f'style="background:linear-gradient(90deg,{ramp})"></span>{high:.3g}</div></div>'
+        f"<span></span>{ends('', 0, across, heat.layout[1] - 1)}{scale}"
+        f'<span></span><div class="kl-marks">{legend}</div></div>'
     )
 
 
@@ -156,7 +178,9 @@ def cell(kind: str, tip: str = "", text: Any = "", attributes: str = "") -> str:
 
 
 def cells(html: Iterable[str], columns: int, pixels: int, first_column: str = "") -> str:
-    layout = f"--cell:{pixels}px;grid-template-columns:{first_column} repeat({columns},{pixels}px)"
+    """They get narrower if there is no room."""
+    widths = f"{first_column} repeat({columns},minmax(0,{pixels}px))"
+    layout = f"--cell:{pixels}px;grid-template-columns:{widths}"
     return f'<div class="kl-cells" style="{layout}">{"".join(html)}</div>'
 
 

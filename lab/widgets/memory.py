@@ -8,10 +8,12 @@ from matplotlib.figure import Figure
 
 from lab import experiments, plots
 from lab.base.hardware import WARP_SIZE, ceil_div
+from lab.base.mistakes import briefly
 from lab.experiments import WarpAccess
-from lab.experiments.requests import STRIDED_DTYPES, Request, accesses_in
+from lab.experiments.requests import STRIDED_DTYPES, Request
 from lab.plots.memory import WORD_BYTES, words_of
 from lab.sim.native.transactions import BANKS, SECTOR_BYTES
+from lab.sim.runtime.budget import DEFAULT_LIMIT
 from lab.widgets import markup
 from lab.widgets.controls import Menu, slider
 from lab.widgets.markup import Page, cell
@@ -26,22 +28,25 @@ class MemoryView(Panel):
         super().__init__("memory view", widgets, **first)
 
     def compute(self, values: dict[str, Any], progress: Callable[[float], None]) -> WarpAccess:
-        return self._experiment(**values)
+        return self._experiment(progress, **values)
 
     def plot(self, data: WarpAccess) -> Figure:
         return plots.warp_chart(data)
 
     def page(self, data: WarpAccess) -> Page:
-        pictures = markup.row(*map(_request, data.requests))
-        lines = [request.line for request in data.requests]
-        parts = [
-            pictures if data.requests else markup.note("This warp never makes this access."),
-            markup.note("A number is a lane. A row is 128 bytes; untouched rows are left out."),
-            *(fault._repr_html_() for fault in data.report.faults),
-            markup.heading("Counters by line, for the whole launch"),
-            markup.listing(data.source, markup.counts_of(data.report), current=lines),
+        pictures = [*map(_request, data.requests)] or [
+            markup.note("This warp never makes this access.")
         ]
-        return Page("".join(parts))
+        lines = [request.line for request in data.requests]
+        title = "Counters by line, for the whole launch"
+        listing = markup.listing(data.source, markup.counts_of(data.report), current=lines)
+        faults = markup.box("kl-scroll", *(fault._repr_html_() for fault in data.report.faults))
+        if len(pictures) > 1:
+            below = markup.folded("source", title, listing)
+        else:
+            pictures, below = [*pictures, markup.column(markup.heading(title), listing, faults)], ""
+        about = markup.note("A number is a lane. A row is 128 bytes; untouched rows are left out.")
+        return Page(markup.box("kl-memory", *pictures) + about + below)
 
 
 def _request(request: Request) -> str:
@@ -70,7 +75,14 @@ def _request(request: Request) -> str:
     )
 
 
-def memory_view(kernel: Any = None, *launch: Any, shared_bytes: int = 0, **first: Any) -> Panel:
+@briefly
+def memory_view(
+    kernel: Any = None,
+    *launch: Any,
+    shared_bytes: int = 0,
+    limit: float = DEFAULT_LIMIT,
+    **first: Any,
+) -> Panel:
     """A strided warp, with `stride`, `padding`, `offset` and `dtype`.
 
     Or, given `kernel, grid, block, *args`, one `warp` of one `block_index` at one `access`.
@@ -82,12 +94,15 @@ def memory_view(kernel: Any = None, *launch: Any, shared_bytes: int = 0, **first
             "offset": slider("offset", range(33), 0),
             "dtype": Menu("dtype", STRIDED_DTYPES, "float32"),
         }
-        return MemoryView(experiments.strided_access, widgets, **first)
-    trace = experiments.trace(kernel, *launch, shared_bytes=shared_bytes)
+        return MemoryView(
+            lambda _, **values: experiments.strided_access(**values), widgets, **first
+        )
+    trace = experiments.trace(kernel, *launch, shared_bytes=shared_bytes, limit=limit)
     experiments.warp_access(trace)  # refuses a kernel that has no accesses
+    names = [f"{spot.kind} {spot.array}, line {spot.line}" for spot in trace.spots]
     labels = [
-        f"{kind} {array}, line {line}" + f" ({nth})" * (nth > 1)
-        for line, kind, array, nth in accesses_in(trace)
+        name + f" ({names[:place].count(name) + 1})" * (name in names[:place])
+        for place, name in enumerate(names)
     ]
     widgets = {
         "access": Menu("access", range(len(labels)), 0, labels),
@@ -95,7 +110,7 @@ def memory_view(kernel: Any = None, *launch: Any, shared_bytes: int = 0, **first
         "warp": slider("warp", range(ceil_div(trace.block_size, WARP_SIZE)), 0),
     }
 
-    def chosen(access: int, block_index: int, warp: int) -> WarpAccess:
-        return experiments.warp_access(trace, access, warp, block_index)
+    def chosen(progress: Any, access: int, block_index: int, warp: int) -> WarpAccess:
+        return experiments.warp_access(trace, access, warp, block_index, progress)
 
     return MemoryView(chosen, widgets, **first)

@@ -12,8 +12,10 @@ from typing import Any
 import anywidget
 import ipywidgets
 import traitlets
+from IPython.display import display
 from matplotlib.figure import Figure
 
+from lab.base import mistakes
 from lab.plots import style
 from lab.widgets import controls, markup
 from lab.widgets.markup import Page
@@ -56,12 +58,20 @@ class Panel(ipywidgets.VBox):
     def check(self, name: str, value: Any) -> None:
         controls.check(self.controls[name], value)
 
+    def explain(self, error: BaseException) -> str:
+        """The HTML for a run that failed. It names a class only for the user's own exceptions."""
+        places = mistakes.users_lines(error)[-1:]
+        is_refusal = isinstance(error, ValueError | CancelledError) and not places
+        kind = "" if is_refusal else f"{type(error).__name__}: "
+        return escape("\n".join([kind + mistakes.cause(error), *places]))
+
     def __init__(
         self, title: str, widgets: dict[str, Any], buttons: Any = (), /, **first: Any
     ) -> None:
         self.title, self.controls = title, widgets
         self._worker, self._quiet, self._request = Worker(), False, 0
         self._follower, self._painting = Worker(), threading.Lock()
+        self._is_running, self._painted = False, 0
         self._data: Any = None
         self._error: BaseException | None = None
         self._page = Page("")
@@ -75,9 +85,10 @@ class Panel(ipywidgets.VBox):
         grid = ipywidgets.Box([*widgets.values(), *bar]).add_class("kl-controls")
         super().__init__([grid, self.message, self.view, self._running])
         self.add_class("kl-panel")
-        self.view.on_msg(lambda _, values, buffers: self.move(**values))
-        for control in widgets.values():
+        self.view.on_msg(self._received)
+        for position, control in enumerate(widgets.values()):
             control.observe(self._changed, "value")
+            control.add_class(f"kl-control-{position}")
         try:
             self.set(**first)
         except BaseException:
@@ -90,6 +101,7 @@ class Panel(ipywidgets.VBox):
         return {name: control.value for name, control in shown.items()}
 
     @property
+    @mistakes.briefly
     def data(self) -> Any:
         """The result for the controls' values. Waits for it, and raises if the run failed."""
         self._worker.wait()
@@ -97,6 +109,7 @@ class Panel(ipywidgets.VBox):
             raise self._error.with_traceback(self._traceback)
         return self._data
 
+    @mistakes.briefly
     def set(self, /, **values: Any) -> Any:
         """Move controls, and return the new data."""
         self.move(**values)
@@ -113,6 +126,7 @@ class Panel(ipywidgets.VBox):
                 raise
         self._submit()
 
+    @mistakes.briefly
     def wait(self) -> None:
         """Until the page is complete, with whatever follows the data."""
         self._worker.wait()
@@ -122,6 +136,11 @@ class Panel(ipywidgets.VBox):
         data = self.data
         with style.drawing:
             return self.plot(data)
+
+    def repaint(self) -> None:
+        """Show the latest data again, and run nothing: a run that was stopped stays stopped."""
+        with self._painting:
+            self._paint(self._data, stale=self._error is not None or self._is_running)
 
     def cancel(self) -> None:
         self._worker.cancel()
@@ -154,12 +173,25 @@ class Panel(ipywidgets.VBox):
         finally:
             self._quiet = before
 
+    def _received(self, _: Any, message: Any, buffers: Any) -> None:
+        """A click's values; or, as [position, text], what was typed into a slider's box."""
+        if isinstance(message, list):
+            message = {list(self.controls)[message[0]]: controls.typed_number(message[1])}
+        try:
+            self.move(**message)
+        except ValueError as error:
+            self._complain(error)
+
+    def _complain(self, error: BaseException) -> None:
+        self.message.value = markup.box("kl-error", self.explain(error))
+
     def _changed(self, _: Any) -> None:
         if not self._quiet:
             self.move()
 
     def _submit(self) -> None:
         self._request += 1
+        self._is_running = True
         self._follower.cancel()
         self._worker.submit(partial(self._run, self._request, self.values))
 
@@ -172,31 +204,37 @@ class Panel(ipywidgets.VBox):
             if time.monotonic() - started > _SECONDS_BEFORE_PROGRESS:
                 self._progress.value = fraction
                 self._running.layout.visibility = "visible"
-                self._show(self._page, stale=True)
+                self._show(stale=True)
 
         try:
             data = self.compute(values, progress)
             if request != self._request:
                 return
-            self._page, self._data = self.page(data), data
-            self._error = self._traceback = None
-            with self._painting, self.view.hold_sync():
-                self._show(self._page, stale=False)
-                self.view.late = self._page.late
+            with self._painting:
+                self._paint(data, stale=False, follows=not stop.is_set())
+                self._data, self._error, self._traceback = data, None, None
+                self._is_running = request != self._request
             self.message.value = ""
-            if self._page.late and not stop.is_set():
-                self._follower.submit(partial(self._follow, request, data))
         except BaseException as error:  # in a thread it would show nowhere; `data` raises it
             if request != self._request:
                 return
-            self._error, self._traceback = error, error.__traceback__
-            self.message.value = _error_html(error)
-            self._show(self._page, stale=True)
+            self._error, self._traceback, self._is_running = error, error.__traceback__, False
+            self._complain(error)
+            self._show(stale=True)
         self._running.layout.visibility = "hidden"
 
-    def _follow(self, request: int, data: Any, stop: threading.Event) -> None:
+    def _paint(self, data: Any, stale: bool, follows: bool = True) -> None:
+        self._page = self.page(data)
+        self._painted += 1
+        with self.view.hold_sync():
+            self._show(stale)
+            self.view.late = self._page.late
+        if self._page.late and follows and not stale:
+            self._follower.submit(partial(self._follow, (self._request, self._painted), data))
+
+    def _follow(self, turn: tuple[int, int], data: Any, stop: threading.Event) -> None:
         def progress(fraction: float) -> None:
-            if stop.is_set() or request != self._request:
+            if stop.is_set() or turn != (self._request, self._painted):
                 raise CancelledError
 
         try:
@@ -209,11 +247,12 @@ class Panel(ipywidgets.VBox):
         except CancelledError:
             pass
         except Exception as error:  # in a thread it would show nowhere
-            if request == self._request:
-                self.message.value = _error_html(error)
+            if turn == (self._request, self._painted):
+                self._complain(error)
 
-    def _show(self, page: Page, stale: bool) -> None:
-        html = f'<div class="kl-stale">{page.html}</div>' if stale else page.html
+    def _show(self, stale: bool) -> None:
+        page = self._page
+        html = markup.box("kl-stale", page.html) if stale else page.html
         self.view.content = {"html": html, "values": page.values}
 
     def __repr__(self) -> str:
@@ -224,13 +263,16 @@ class Panel(ipywidgets.VBox):
         bundle: dict[str, Any] = super()._repr_mimebundle_(**options)
         self._worker.wait()
         if self._error is None:
-            bundle["image/png"] = base64.b64encode(style.encode(self.figure())).decode()
+            bundle["image/png"] = base64.b64encode(style.still(self.figure())).decode()
         return bundle
 
-
-def _error_html(error: BaseException) -> str:
-    kind = "" if isinstance(error, CancelledError) else f"{type(error).__name__}: "
-    return f'<div class="kl-error">{escape(kind + str(error))}</div>'
+    @mistakes.briefly
+    def _ipython_display_(self) -> None:
+        """JupyterLab never falls back on that picture, so a second output stands in for it."""
+        bundle = self._repr_mimebundle_()
+        display(bundle, raw=True)
+        still = controls.static("still.html").replace("PICTURE", bundle.get("image/png", ""))
+        display({"text/html": still}, raw=True)
 
 
 def _close(widget: Any) -> None:

@@ -7,6 +7,7 @@ import ipywidgets
 from matplotlib.figure import Figure
 
 from lab import experiments, plots
+from lab.base.mistakes import briefly
 from lab.experiments import Bits, Precision
 from lab.experiments.rounding import FINITE_PATTERNS, FLOATS, ORDERS, TRIALS, VARIED
 from lab.plots.rounding import FIELD_COLOURS
@@ -60,6 +61,7 @@ class BitsPanel(Panel):
         return Page(f'{markup.row(*fields)}<div class="kl-facts">{markup.table([], rows)}</div>')
 
 
+@briefly
 def precision(
     *,
     dtype: str = "float32",
@@ -76,11 +78,12 @@ def precision(
         "accumulate": Menu("accumulate", [None, *FLOATS], accumulate),
         "order": Menu("order", ORDERS, order),
         "pattern": Menu("pattern", FINITE_PATTERNS, pattern),
-        "longest": Sizes("longest", (4**n for n in range(3, 9)), longest),
+        "longest": Sizes("longest", (4**n for n in range(3, 9)), longest, most=4**10),
     }
     return PrecisionPanel("precision", widgets)
 
 
+@briefly
 def bits(*, number: str | float = "0.1", dtype: str = "float32") -> Panel:
     """A number as a float type stores it."""
     widgets = {

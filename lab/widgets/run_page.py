@@ -9,13 +9,14 @@ from lab.experiments import Run
 from lab.experiments.results import describe
 from lab.experiments.times import HOST
 from lab.plots import style
-from lab.plots.maps import maps_of
+from lab.plots.maps import SYMBOLS, changes, interest_of_pairs, maps_of
 from lab.sim import Counters
 from lab.widgets import markup
 from lab.widgets.markup import Page, column, heading, note
 from lab.widgets.time_page import pinned_note, time_page
 
 _MOST_EXCESS = 32  # beyond this, one click could use up the memory
+_MOST_PAIRS = 8
 _COUNTERS: dict[str, Callable[[Counters], float]] = {
     "global load sectors": lambda c: c.global_load_sectors,
     "global store sectors": lambda c: c.global_store_sectors,
@@ -32,23 +33,27 @@ _COUNTERS: dict[str, Callable[[Counters], float]] = {
 def run_page(run: Run, pinned: Run | None) -> Page:
     if run.only_timed:
         return _timed_page(run, pinned)
-    maps = markup.heat_maps(maps_of(run))
+    maps = markup.heat_maps(maps_of(run, pinned))
     compared = pinned if pinned and not pinned.only_timed else None
     where = "the simulator" if run.backend == "sim" else "the GPU"
     faulty = {line for fault in run.faults for line in fault.lines}
     # Helper launches, which pad or copy, have reports too.
     own = next((r for r in run.reports if _is_about(r.source, run.source)), None)
     hints = "".join(hint._repr_html_() for hint in run.hints)
+    kind = "bad" if run.faults or run.wrong.any() else "overflow" if run.overflow else "good"
+    accuracy = (_pairs if run.operator else _errors)(run, compared)
     parts = [
-        f'<p class="kl-summary"><span class="kl-{"good" if run.ok else "bad"}">{run.verdict}</span>'
+        f'<p class="kl-summary"><span class="kl-{kind}">{run.verdict}</span>'
         f" <b>{escape(describe(run.kernel, run.settings))}</b> on {where}. {escape(run.title)}</p>",
         note(run.idea),
+        *map(markup.warning, run.warnings),
+        markup.warning(run.overflow.explanation) if run.overflow else "",
         pinned_note(run, pinned),
+        _changes(run, pinned),
         *(fault._repr_html_() for fault in run.faults),
         maps.html,
-        _key(run),
         markup.LATE,
-        markup.row(_errors(run, compared), _counters(run, compared), _host_times(run)),
+        markup.row(accuracy, _counters(run, compared), _host_times(run)),
         markup.folded("hints", f"Hints ({len(run.hints)})", hints) if hints else "",
         markup.folded(
             "source", "Source", markup.listing(run.source, markup.counts_of(own), faulty=faulty)
@@ -58,12 +63,13 @@ def run_page(run: Run, pinned: Run | None) -> Page:
 
 
 def _timed_page(run: Run, pinned: Run | None) -> Page:
-    button = f"<button {markup.sets(in_full=True)}>Run it all, and check the result</button>"
+    button = markup.button("Run it all, and check the result", in_full=True)
     name = escape(describe(run.kernel, run.settings))
     parts = [
         f'<p class="kl-summary"><span class="kl-plain">{run.verdict}</span> <b>{name}</b>. '
         f"{escape(run.title)}</p>",
         note(run.idea),
+        *map(markup.warning, run.warnings),
         note("At this size only the time is shown, and no result is checked."),
         button * (run.excess <= _MOST_EXCESS),
         *map(note, run.notes),
@@ -78,11 +84,33 @@ def _is_about(counted: dict[int, str], source: dict[int, str]) -> bool:
     return any(source.get(number, "").strip() == text for number, text in counted.items())
 
 
-def _key(run: Run) -> str:
-    keys = [] if run.errors.ok else ["In the error map, orange is outside the bound."]
-    if not all(np.isfinite(array.astype(float)).all() for array in (run.result, run.reference)):
-        keys.append("Grey is NaN, white is +inf and black is -inf.")
-    return note(" ".join(keys)) if keys and run.result.size > 1 else ""
+def _changes(run: Run, pinned: Run | None) -> str:
+    if not run.operator or pinned is None:
+        return ""
+    if (changed := changes(run, pinned)) is None:
+        why = "was only timed" if pinned.only_timed else "has another length"
+        return note(f"The pinned run {why}, so its answers are not compared.")
+    pairs = zip(run.inputs, pinned.inputs, strict=True)
+    is_same = all(
+        np.array_equal(x.astype(float), y.astype(float), equal_nan=True) for x, y in pairs
+    )
+    operands = "the same" if is_same else "different"
+    return note(f"{changed.sum():,} of {changed.size:,} answers changed; a and b are {operands}.")
+
+
+def _pairs(run: Run, pinned: Run | None) -> str:
+    """The pairs that are most worth a look, or else the first."""
+    interest = interest_of_pairs(run, pinned)
+    ranked = (np.flatnonzero(interest == rank)[:_MOST_PAIRS] for rank in np.unique(interest)[::-1])
+    columns = dict(zip("ab", run.inputs, strict=True))
+    columns |= {f"a {SYMBOLS[run.operator]} b": run.result, "NumPy": run.reference}
+    if pinned and changes(run, pinned) is not None:
+        columns[f"pinned ({SYMBOLS[pinned.operator]})"] = pinned.result
+    rows = [
+        [index, *(str(values[index]).lower().replace("nan", "NaN") for values in columns.values())]
+        for index in sorted(np.concatenate(list(ranked))[:_MOST_PAIRS])
+    ]
+    return column(heading("Some of the pairs"), markup.table(["index", *columns], rows))
 
 
 def _errors(run: Run, pinned: Run | None) -> str:

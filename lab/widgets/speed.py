@@ -7,13 +7,14 @@ from matplotlib.figure import Figure
 
 from lab import experiments, plots, recordings
 from lab.base import hardware
+from lab.base.mistakes import briefly
 from lab.experiments import Ladder, OccupancySweep
 from lab.experiments.ladders import VIEWS, recorded_sizes
 from lab.operations.tasks import LADDERS
 from lab.prediction.gpus import GpuLike
 from lab.recordings import Recording
 from lab.widgets import markup
-from lab.widgets.controls import Menu, slider
+from lab.widgets.controls import Menu, Sizes, slider
 from lab.widgets.markup import Page
 from lab.widgets.panel import Panel
 
@@ -75,6 +76,7 @@ class OccupancyPanel(Panel):
         return plots.occupancy_chart(data)
 
 
+@briefly
 def ladder(
     *,
     op: str = "matmul",
@@ -102,14 +104,16 @@ def roofline(
     return ladder(dtype=dtype, size=size, view="roofline", recording=recording, mine=mine, gpu=gpu)
 
 
+@briefly
 def occupancy(
     *, threads: int = 256, shared_kib: int = 0, registers: int = 32, cc: Any = "sm_90"
 ) -> Panel:
     """How much of a multiprocessor a kernel can fill."""
     most_kib = max(a.shared_bytes_per_block for a in hardware.ARCHITECTURES.values()) // 1024
+    most_threads = hardware.MAX_THREADS_PER_BLOCK
     names = map(hardware.sm_name, hardware.ARCHITECTURES)
     widgets = {
-        "threads": slider("threads", range(32, hardware.MAX_THREADS_PER_BLOCK + 1, 32), threads),
+        "threads": Sizes("threads", range(32, most_threads + 1, 32), threads, most_threads),
         "shared_kib": slider("shared KiB", range(most_kib + 1), shared_kib),
         "registers": slider(
             "registers", range(1, hardware.MAX_REGISTERS_PER_THREAD + 1), registers

@@ -1,8 +1,8 @@
 """The inspector: step through a launch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import ipywidgets
 import numpy as np
@@ -10,19 +10,29 @@ from matplotlib.figure import Figure
 
 from lab import experiments, plots
 from lab.base.hardware import DEFAULT_CAPABILITY, WARP_SIZE
+from lab.base.mistakes import briefly
 from lab.experiments import Moment, Trace
 from lab.experiments.stepping import NOBODY, SCOPES, ArrayState
 from lab.plots.memory import window
+from lab.sim.runtime.budget import DEFAULT_LIMIT
+from lab.sim.trace import Culprit
 from lab.widgets import markup
 from lab.widgets.controls import Menu, button, slider
 from lab.widgets.markup import Page, cell, column, heading, note
 from lab.widgets.panel import Panel
 
+_DOINGS = {"load": ", which reads", "store": ", which writes", "atomic": ", which updates"}
+_STOPS_EARLY = (
+    "The trace stops early, and the launch went on after its last step: try a smaller one."
+)
+_MOST_LISTED = 16  # values of a local array
+_ARRAY_PIXELS = 160  # in height
+
 
 class Inspector(Panel):
     def __init__(self, trace: Trace, scope: str, **first: Any) -> None:
         self.trace = trace
-        self._accesses = [trace.accesses_of(fault) for fault in trace.report.faults]
+        self._accesses = [trace.culprits(fault) for fault in trace.report.faults]
         widgets = {
             "step": slider("step", range(len(trace.steps)), 0),
             "block_index": slider("block", range(prod(trace.grid)), 0),
@@ -58,7 +68,21 @@ class Inspector(Panel):
             raise ValueError(f"there is no fault {fault}: the launch has {len(self._accesses)}")
         if not 0 <= access < len(found := self._accesses[fault]):
             raise ValueError(f"there is no access {access}: the trace has {len(found)} for this")
-        return self.set(**self._place(*found[access]))
+        return self.set(**self._place(*found[access][:2]))
+
+    def at_mistake(self, wrong: Mapping[int, np.ndarray]) -> Self:
+        """Go to the first fault, or to the writing of the first wrong element, or to the end.
+
+        `wrong` marks the elements of some arguments, by their position.
+        """
+        end = self.trace.at(-1)
+        places = [(culprits[0].step, culprits[0].thread) for culprits in self._accesses if culprits]
+        for position, marked in wrong.items():
+            if state := end.arrays.get(self.trace.parameters[position]):
+                found = np.reshape(marked, state.writer.shape) & (state.writer != NOBODY)
+                places += zip(state.written_at[found][:1], state.writer[found][:1], strict=True)
+        self.set(**self._place(*map(int, places[0] if places else (end.step, 0))))
+        return self
 
     def _place(self, step: int, number: int) -> dict[str, Any]:
         block, thread = divmod(number, self.trace.block_size)
@@ -86,33 +110,41 @@ class Inspector(Panel):
 
     def page(self, data: Moment) -> Page:
         trace = self.trace
-        faulty = {line for fault in trace.report.faults for line in fault.lines}
-        listing = markup.listing(trace.source, current=[data.line], faulty=faulty)
-        where = f"After step {data.step} of {len(trace.steps) - 1}: line {data.line}"
+        step = trace.steps[data.step]
+        lines = (line for fault in trace.report.faults for line in fault.source)
+        faulty = {line.number for line in lines if line.file == step.routine.file}
+        listing = markup.listing(data.source, current=[data.inner_line], faulty=faulty)
+        where = f"After step {data.step} of {len(trace.steps) - 1}: line {data.inner_line}"
+        if data.source is not trace.source:
+            where += f" of {data.function}, called from line {data.line} of {trace.report.kernel}"
         keys = {
             "kl-read": f"read by this {data.scope}",
             "kl-written": f"written by this {data.scope}",
             "kl-now": "in this step",
             "kl-filled": "written by others",
         }
+        arrays = (_array(trace, name, state) for name, state in data.arrays.items())
+        faults = map(self._fault, trace.report.faults, self._accesses)
+        thread = markup.box("kl-scroll", _lanes(data), _variables(data))
         parts = [
-            markup.row(
-                column(heading(where), listing, grow=True), column(_lanes(data), _variables(data))
-            ),
-            "" if trace.is_complete else note("The trace stops early: try a smaller launch."),
-            markup.row(*(_array(trace, name, state) for name, state in data.arrays.items())),
+            markup.box("kl-steps", column(heading(where), listing), thread),
+            "" if trace.is_complete else markup.warning(_STOPS_EARLY),
+            markup.box("kl-row kl-arrays kl-scroll", *arrays),
             markup.key(keys),
-            *map(self._fault, trace.report.faults, self._accesses),
+            markup.box("kl-faults kl-scroll", *faults),
         ]
-        return Page("".join(parts))
+        return Page(markup.box("kl-inspector", *parts))
 
-    def _fault(self, fault: Any, accesses: list[tuple[int, int]]) -> str:
+    def _fault(self, fault: Any, culprits: list[Culprit]) -> str:
         buttons = [
-            f"<button {markup.sets(**self._place(step, number))}>Go to "
-            f"{self.trace.thread(number)} at line {self.trace.steps[step].line}</button>"
-            for step, number in accesses
+            markup.button(
+                f"Go to {self.trace.thread(number)}{_DOINGS.get(kind, '')} "
+                f"at line {self.trace.steps[step].inner_line}",
+                **self._place(step, number),
+            )
+            for step, number, kind in culprits
         ]
-        return fault._repr_html_() + "".join(buttons)
+        return "".join(buttons) + fault._repr_html_()
 
 
 def _lanes(moment: Moment) -> str:
@@ -136,7 +168,15 @@ def _variables(moment: Moment) -> str:
         [name, _text(value), getattr(value, "dtype", type(value).__name__)]
         for name, value in moment.variables.items()
     ]
-    return heading(f"Variables of {who}") + (markup.table([], rows) if rows else note("None yet"))
+    for name, state in moment.arrays.items():
+        if state.space == "local":
+            pairs = zip(state.values.flat[:_MOST_LISTED], state.writer.flat, strict=False)
+            listed = ["?" if writer == NOBODY else str(value) for value, writer in pairs]
+            listed += ["..."] * (state.values.size > _MOST_LISTED)
+            rows.append([name, f"[{', '.join(listed)}]", state.values.dtype])
+    within = "".join(f" \N{RIGHTWARDS ARROW} {name}" for name, _ in moment.calls[1:])
+    title = f"Variables of {who}" + f", in {moment.calls[0][0]}{within}" * bool(within)
+    return heading(title) + (markup.table([], rows) if rows else note("None yet"))
 
 
 def _text(value: Any) -> str:
@@ -158,15 +198,18 @@ def _array(trace: Trace, name: str, state: ArrayState) -> str:
         if writer := writers.get(state.writer.flat[position]):
             step = state.written_at.flat[position]
             tip += f"\nwritten by {writer}\nat line {trace.steps[step].line}, step {step}"
-        elif state.space == "shared":
+        elif name in trace.copied_into:
+            tip = f"{name}{index}: asynchronous copies are not shown"
+        elif state.space in ("shared", "local"):
             tip = f"{name}{index}: not written yet"
         cells.append(cell(" ".join(k for k, mark in marks.items() if mark.flat[position]), tip))
     part = f", from {indices[0]} to {indices[-1]}" if len(flat) < state.values.size else ""
-    pixels = 12 if max(shown.shape) <= 8 else 8
+    pixels = 12 if max(shown.shape) <= 8 else max(4, min(8, _ARRAY_PIXELS // len(shown) - 1))
     title = f"{name} {list(shape)}, {state.space}{part}"
     return column(heading(title), markup.cells(cells, shown.shape[1], pixels))
 
 
+@briefly
 def inspector(
     kernel: Any,
     grid: Any,
@@ -174,12 +217,14 @@ def inspector(
     *args: Any,
     shared_bytes: int = 0,
     cc: Any = DEFAULT_CAPABILITY,
+    limit: float = DEFAULT_LIMIT,
     step: int = 0,
     block_index: int = 0,
     thread: int = 0,
     scope: str = "thread",
 ) -> Inspector:
     """Step through a launch on the simulator. A negative `step` counts from the end."""
-    trace = experiments.trace(kernel, grid, block, *args, shared_bytes=shared_bytes, cc=cc)
+    options = {"shared_bytes": shared_bytes, "cc": cc, "limit": limit}
+    trace = experiments.trace(kernel, grid, block, *args, **options)
     step = trace.at(step).step
     return Inspector(trace, scope, step=step, block_index=block_index, thread=thread)

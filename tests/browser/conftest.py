@@ -1,4 +1,4 @@
-"""One JupyterLab on loopback and one Chromium, shared by all browser tests."""
+"""One JupyterLab, as `kernel-lab` starts it, and one Chromium, shared by all browser tests."""
 
 import json
 import os
@@ -44,26 +44,19 @@ def jupyterlab(chromium, tmp_path_factory):
     environment = os.environ | {f"{name}_DIR": str(home / name) for name in folders}
     environment |= {"JUPYTERLAB_SETTINGS_DIR": str(home / "settings"), "JUPYTER_TOKEN": token}
     environment |= {"PYTHONPATH": str(ROOT), "KERNEL_LAB_BACKEND": "sim"}
-    settings = {
-        "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-        "notebook-extension/tracker": {"windowingMode": "none"},
-    }
-    for name, values in settings.items():
-        file = home / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
-        file.parent.mkdir(parents=True)
-        file.write_text(json.dumps(values))
-    (work := home / "work").mkdir()
+    settings = home / "settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
+    settings.parent.mkdir(parents=True)
+    settings.write_text(json.dumps({"windowingMode": "none"}))  # cells off the screen exist too
+    work = home / "work"
     options = [
         "--no-browser",
-        "--allow-root",
-        "--ip=127.0.0.1",
         "--port=0",
         "--expose-app-in-browser",
         "--LabApp.extension_manager=readonly",
     ]
     with (home / "log").open("w") as log:
-        command = [sys.executable, "-m", "jupyterlab", *options]
-        server = subprocess.Popen(command, cwd=work, env=environment, stdout=log, stderr=log)
+        command = [sys.executable, "-m", "lab", "open", work, *options]
+        server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
     try:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while "is running at" not in (home / "log").read_text():
@@ -79,15 +72,18 @@ def jupyterlab(chromium, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def open_notebook(chromium, jupyterlab):
-    """Runs cells in a new tab. The page's `problems` lists script errors and outside requests."""
+    """Opens a notebook in a new tab on a laptop's screen. Given cells, it writes and runs them.
+
+    The page's `problems` lists script errors and outside requests.
+    """
     work, address, token = jupyterlab
 
-    def run(name, cells):
-        kernel = {"name": "python3", "display_name": "Python 3"}
-        cells = [nbformat.v4.new_code_cell(cell) for cell in cells]
-        notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
-        nbformat.write(notebook, work / name)
-        page = chromium.new_page(viewport={"width": 1280, "height": 1000})
+    def run(name, cells=()):
+        if cells := [nbformat.v4.new_code_cell(cell) for cell in cells]:
+            kernel = {"name": "python3", "display_name": "Python 3"}
+            notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
+            nbformat.write(notebook, work / name)
+        page = chromium.new_page(viewport={"width": 1366, "height": 768})
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
         page.problems = []
 
@@ -97,7 +93,7 @@ def open_notebook(chromium, jupyterlab):
 
         page.on("request", watch)
         page.on("pageerror", lambda error: page.problems.append(str(error)))
-        page.goto(f"{address}/lab/tree/{name}?token={token}")
+        page.goto(f"{address}/lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={token}")
         page.wait_for_function(
             """name => {
                 const context = window.jupyterapp?.shell.currentWidget?.context;
@@ -106,8 +102,8 @@ def open_notebook(chromium, jupyterlab):
             }""",
             arg=name,
         )
-        page.evaluate("jupyterapp.shell.collapseLeft()")
-        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => {})")
+        if cells:
+            page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => {})")
         return page
 
     return run

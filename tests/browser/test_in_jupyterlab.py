@@ -26,7 +26,25 @@ def slow(out, rounds):
     for i in range(rounds):
         out[0] = 1
 
+@cuda.jit
+def crowded(a, b, c):
+    left = cuda.shared.array((32, 32), np.float32)
+    right = cuda.shared.array((32, 32), np.float32)
+    mine = cuda.local.array(20, np.float32)
+    row = cuda.threadIdx.y
+    column = cuda.threadIdx.x
+    total = 0.0
+    for turn in range(2):
+        left[row, column] = a[column, row]
+        right[row, column] = b[row, column + 1]
+        for k in range(3):
+            product = left[row, k] * right[k, column]
+            total += product + mine[k]
+    c[row, column] = total
+    c[0, 0] = 1
+
 x = np.arange(64, dtype=np.float32)
+squares = np.ones((3, 32, 32), np.float32)
 """
 PANELS = {
     "matmul": "w.matmul_explorer(pattern='ones')",
@@ -37,6 +55,9 @@ PANELS = {
         slow, inputs=lambda rounds: (np.zeros(1), rounds), launch=(1, 1),
         reference=lambda out, rounds: 1, parameters={'rounds': [1, 5_000_000]})""",
     "occupancy": "w.occupancy()",
+    "comparison": "w.comparison_explorer(n=64, pattern='ones')",
+    "crowded inspector": "w.inspector(crowded, 1, (32, 32), *squares, step=-1)",
+    "crowded memory": "w.memory_view(crowded, 1, (32, 32), *squares)",
 }
 
 
@@ -92,9 +113,10 @@ def test_an_error_appears_and_clears(page, expect):
     reduction = panel(page, "reduction")
     reduction.get_by_label("dtype").select_option("float32")
     expect(reduction.locator(".kl-error")).to_contain_text("takes float16, not float32")
+    expect(reduction.locator(".kl-error")).not_to_contain_text("ValueError")
     refused = reduction.locator("option", has_text="thread_half2: takes float16")
     expect(refused).to_have_js_property("disabled", True)
-    reduction.get_by_label("kernel").select_option("tree")
+    reduction.get_by_role("button", name="tree", exact=True).click()
     expect(reduction.locator(".kl-error")).to_have_count(0)
     expect(reduction.locator(".kl-summary")).to_contain_text("tree (block=256)")
 
@@ -128,8 +150,68 @@ def test_controls_stay_alive_during_a_run_that_can_be_cancelled(page, expect):
     slow.get_by_label("rounds").select_option("5000000")
     slow.get_by_role("button", name="Cancel").click()
     expect(slow.locator(".kl-error")).to_contain_text("Cancelled")
+    slow.get_by_role("button", name="Pin this run").click()
+    expect(slow.locator(".kl-stale")).to_contain_text("Pinned")
+    expect(slow.locator(".kl-error")).to_contain_text("Cancelled")
+    expect(slow.get_by_role("button", name="Cancel")).to_be_hidden()
     slow.get_by_label("rounds").select_option("1")
     expect(slow.locator(".kl-error, .kl-stale")).to_have_count(0)
+
+
+def type_into(panel, name, text):
+    slider = panel.locator(".widget-hslider", has=panel.page.get_by_text(name, exact=True))
+    slider.locator(".widget-readout").click()
+    panel.page.keyboard.type(f"{text}\n")
+    return slider.locator(".widget-readout")
+
+
+def test_a_typed_size_runs_and_a_bad_one_is_refused(page, expect):
+    reduction = panel(page, "reduction")
+    expect(type_into(reduction, "n", "1,234")).to_have_text("1,234")
+    expect(reduction.locator(".kl-summary")).to_contain_text("sum of 1,234 ")
+    box = type_into(reduction, "n", "many")
+    expect(reduction.locator(".kl-error")).to_contain_text("not 'many'")
+    expect(box).to_have_text("1,234")
+    memory = panel(page, "memory")
+    type_into(memory, "offset", "99")
+    expect(memory.locator(".kl-error")).to_contain_text("from 0 to 32, not 99")
+    expect(type_into(memory, "offset", "3")).to_have_text("3")
+    expect(memory.locator(".kl-error")).to_have_count(0)
+
+
+def test_keys_in_a_panel_do_not_reach_the_notebook(page, expect):
+    reduction = panel(page, "reduction")
+    reduction.get_by_label("op", exact=True).press("m")
+    expect(reduction.locator(".kl-summary")).to_contain_text(re.compile("(min|max|mean) of"))
+    reduction.locator(".noUi-handle").first.press("x")
+    reduction.get_by_role("button", name="Pin this run").press("b")
+    expect(page.locator(".jp-CodeCell")).to_have_count(1 + len(PANELS))
+    expect(page.locator(".kl-panel")).to_have_count(len(PANELS))
+
+
+def test_a_comparison_shows_operands_a_key_and_what_changed(page, expect):
+    comparison = panel(page, "comparison")
+    comparison.get_by_alt_text("b", exact=True).hover(position={"x": 2, "y": 2})
+    expect(comparison.locator(".kl-tip")).to_have_text("[0] = 1")
+    expect(comparison).to_contain_text("false: 64")
+    comparison.get_by_role("button", name="Pin this run").click()
+    comparison.get_by_label("op", exact=True).select_option("le")
+    expect(comparison).to_contain_text("now true: 64")
+    comparison.get_by_alt_text("a <= b").hover(position={"x": 2, "y": 2})
+    expect(comparison.locator(".kl-tip")).to_have_text("[0] = true")
+
+
+@pytest.mark.parametrize("name", ["inspector", "memory", "crowded inspector", "crowded memory"])
+def test_it_fits_a_laptops_pane_and_nothing_spills(page, expect, name):
+    shown = panel(page, name)
+    expect(shown.locator(".kl-cells").first).to_be_visible()
+    assert shown.bounding_box()["height"] <= 645
+    spilling = shown.locator("div").evaluate_all(
+        """parts => parts.filter(p => p.scrollHeight > p.clientHeight + 2
+            && getComputedStyle(p).overflowY === "visible" && p.closest(".kl-view")
+        ).map(p => p.className)"""
+    )
+    assert spilling == []
 
 
 def test_no_control_overflows_at_laptop_width(page, expect):

@@ -14,6 +14,7 @@ import pytest
 import lab
 from lab import experiments, widgets
 from lab._numba import HAS_NUMBA_CUDA
+from lab.plots import style
 
 
 def bars(panel):
@@ -115,6 +116,29 @@ def test_bits(number, dtype, fields, stored, spacing):
     assert f"{bits.sign} {bits.exponent} {bits.mantissa}" == fields
     assert (bits.stored, bits.spacing) == (Decimal(stored), spacing)
     assert bits.error == float(Decimal(stored) - Decimal(number))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "even"),
+    [("float16", 2**11), ("bfloat16", 2**8), ("float32", 2**24), ("float64", 2**53)],
+)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_bits_rounds_once(dtype, even, sign):
+    """From `even` on, the gap is 2. Each of these numbers is a hair's breadth from a tie."""
+    above, below = f"{even + 1}.{'0' * 20}1", f"{even + 2}.{'9' * 20}"
+    for number, stored in ((above, even + 2), (below, even + 2), (f"{even + 1}", even)):
+        assert (
+            experiments.bits(number="-" * (sign < 0) + number, dtype=dtype).stored == sign * stored
+        )
+
+
+def test_no_two_curves_look_alike():
+    looks = [style.series(number) for number in range(30)]
+    assert len({look["color"] for look in looks}) == 30
+    figure = widgets.precision(dtype="float16", longest=64).figure()
+    curves = [line for line in figure.axes[0].lines if line.get_marker() != "None"]
+    places = {line.get_transform().transform((16, 1e-3))[0] for line in curves}
+    assert len(places) == len(curves) == 4  # even where their errors are the same
 
 
 def test_bits_of_what_is_not_a_finite_number():

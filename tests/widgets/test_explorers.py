@@ -17,6 +17,7 @@ from lab import experiments, widgets
 from lab.gpu import status
 from lab.operations import inputs
 from lab.plots.maps import heat_map, maps_of
+from lab.widgets import markup
 from lab.widgets.controls import Menu
 
 EXPLORERS = {
@@ -41,7 +42,7 @@ def assert_shows(panel, run):
     assert panel.data.result.tobytes() == run.result.tobytes()
     assert repr(panel.data) == repr(run)
     assert escape(run.title) in html(panel)
-    assert panel.view.content["values"] == b"".join(m.cells.tobytes() for m in maps_of(run))
+    assert panel.view.content["values"] == markup.heat_maps(maps_of(run)).values
     assert "kl-stale" not in html(panel)
     assert not panel.message.value
 
@@ -115,6 +116,58 @@ def test_an_error_shows_and_clears():
     assert "image/png" not in panel._repr_mimebundle_()
     panel.controls["kernel"].value = "tree"
     assert_shows(panel, experiments.reduction(n=64))
+
+
+def offers(panel):
+    return [json.loads(unescape(x)) for x in re.findall('data-set="(.*?)"', panel.message.value)]
+
+
+@each_family
+def test_a_rung_that_does_not_suit_is_explained_and_each_offer_works(family):
+    panel = EXPLORERS[family][0](**SMALL[family])
+    start = panel.values
+    for kernel, reason in panel.controls["kernel"].reasons.items():
+        panel.move(kernel=kernel)
+        panel.wait()
+        assert escape(f"The {kernel} kernel {reason}.") in panel.message.value
+        assert "Error" not in panel.message.value
+        offered = offers(panel)
+        assert {"kernel": start["kernel"]} in offered
+        for offer in offered[:1]:
+            assert panel.set(**offer).ok, (kernel, offer)
+        panel.set(**start)
+
+
+def test_mma_with_float32_offers_the_dtypes_that_it_takes():
+    panel = widgets.matmul_explorer(kernel="mma", dtype="float16")
+    panel.controls["dtype"].value = "float32"
+    panel.wait()
+    assert {"dtype": "flex32"} in offers(panel)
+    assert {"dtype": "float32"} not in offers(panel)
+
+
+def typed(panel, name, text):
+    """Do what the browser does."""
+    panel.view._handle_custom_msg([list(panel.controls).index(name), text], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("77", 77), ("1,001", 1001), ("5 000", 5000), ("3e3", 3000), ("3^7", 2187)]
+)
+def test_any_size_can_be_typed(text, size):
+    panel = widgets.comparison_explorer()
+    typed(panel, "n", text)
+    assert panel.data.result.size == size
+    assert panel.controls["n"].label == f"{size:,}"
+
+
+@pytest.mark.parametrize("text", ["0", "-3", "2.5", "1,5", "1e99", "nan", "<b>many</b>"])
+def test_a_typed_size_that_is_no_size_is_refused(text):
+    panel = widgets.comparison_explorer(n=33)
+    typed(panel, "n", text)
+    assert re.search("n (must be a whole number|can be at most)", panel.message.value)
+    assert "<b>" not in panel.message.value
+    assert panel.data.result.size == 33
 
 
 def test_accumulators_and_backends_are_disabled_with_reasons():

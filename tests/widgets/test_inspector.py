@@ -5,6 +5,7 @@ from html import unescape
 import numpy as np
 import pytest
 
+import lab
 from lab import experiments, widgets
 from lab._numba import cuda
 from lab.intrinsics import load_vector, store_vector
@@ -142,7 +143,7 @@ def test_the_replay_ends_where_the_launch_does():
     arrays = np.zeros(128, np.float32), np.zeros((8, 4))[::-1].T, np.ones(3, np.int32)
     trace = experiments.trace(mixed, 2, 16, X, *arrays)
     end = trace.at(-1).arrays
-    assert len(trace.steps) == 4
+    assert {step.routine.name for step in trace.steps} == {"mixed", "bump"}  # no intrinsic
     assert np.array_equal(end["wide"].values, X)
     assert np.array_equal(end["turned"].values, np.arange(32).reshape(4, 8))
     assert end["counts"].values.tolist() == [23, 23, 21]
@@ -164,6 +165,74 @@ def test_a_large_array_is_shown_around_the_chosen_thread():
 
     page = widgets.inspector(fill, 64, 64, np.zeros(4096), block_index=40).view.content["html"]
     assert "from [2048] to [3071]" in page
+
+
+@cuda.jit(device=True)
+def mirror(t):
+    return 63 - t
+
+
+@cuda.jit(device=True)
+def fetch(tile, t):
+    other = mirror(t)
+    return tile[other]
+
+
+@cuda.jit
+def through_functions(x, out):
+    tile = cuda.shared.array(64, np.float32)
+    mine = cuda.local.array(3, np.float32)
+    t = cuda.threadIdx.x
+    mine[1] = 2 * x[t]
+    tile[t] = mine[1]
+    out[t] = fetch(tile, t)
+
+
+def inspect_functions(**first):
+    return widgets.inspector(through_functions, 1, 64, X, np.zeros_like(X), **first)
+
+
+def test_it_steps_into_device_functions():
+    panel, seen = inspect_functions(thread=5), {}
+    for _ in panel.trace.steps:
+        moment = panel.data
+        seen[moment.source[moment.inner_line].strip()] = moment
+        panel.next_line()
+    innermost, inner = seen["return 63 - t"], seen["return tile[other]"]
+    assert [name for name, _ in innermost.calls] == ["through_functions", "fetch", "mirror"]
+    assert inner.variables == {"t": 5, "other": 58, "return": 116}
+    assert text(inner) == "out[t] = fetch(tile, t)"
+    assert panel.data.variables == {"t": 5}
+    panel.set(step=inner.step)
+    assert f"line {inner.inner_line} of fetch, called from" in panel.view.content["html"]
+
+
+def test_each_thread_has_its_own_local_array():
+    panel = inspect_functions(step=-1, thread=5)
+    assert "<td>mine</td><td>[?, 10.0, ?]</td>" in panel.view.content["html"]
+    assert panel.set(thread=9, scope="block").arrays["mine"].values[1] == 18
+
+
+def test_a_race_says_which_access_is_the_read():
+    def count(total):
+        total[0] += 1
+
+    for panel in (inspect_functions(), widgets.inspector(count, 1, 2, np.zeros(1))):
+        (fault,) = panel.trace.report.faults
+        buttons = re.findall(r"Go to (.*?), which (\w+) at", panel.view.content["html"])
+        assert sorted(verb for _, verb in buttons) == ["reads", "writes"]
+        assert all(f"{thread} {verb}" in fault.message for thread, verb in buttons)
+    assert inspect_functions().show_fault(0, 1).function == "fetch"
+
+
+def test_it_takes_a_limit():
+    with pytest.raises(lab.SimulationLimit, match=r"the limit is 1e\+03"):
+        inspect_functions(limit=1000)
+
+
+def test_it_opens_where_a_wrong_element_was_written():
+    moment = inspect_reverse().at_mistake({1: X == 70}).data
+    assert (moment.block, moment.thread, text(moment)) == (1, 6, "out[i] = tile[63 - t]")
 
 
 def test_a_thread_that_does_not_exist():

@@ -7,6 +7,7 @@ import ipywidgets
 import numpy as np
 import pytest
 
+import lab
 from lab import experiments, widgets
 from lab._numba import cuda
 from lab.widgets.worker import CancelledError
@@ -189,6 +190,57 @@ def test_an_interrupt_stops_a_long_run(busy):
         _ = busy.data
 
 
+def test_pinning_after_cancelling_starts_nothing(busy):
+    busy.cancel()
+    busy.wait()
+    busy.pin_button.click()
+    assert busy.pinned is not None
+    assert "Pinned" in busy.view.content["html"]
+    with pytest.raises(CancelledError):
+        _ = busy.data
+
+
+def test_the_limit_that_an_error_asks_for_can_be_given():
+    with pytest.raises(lab.SimulationLimit, match="raise the limit: limit="):
+        explorer(double, limit=100)
+    assert explorer(double, limit=1e6).data.ok
+
+
+@cuda.jit(device=True)
+def edited(x):
+    return 2 * x
+
+
+def make_caller():
+    @cuda.jit
+    def caller(x, out):
+        i = cuda.grid(1)
+        if i < x.size:
+            out[i] = edited(x[i])
+
+    return caller
+
+
+def edit(monkeypatch):
+    monkeypatch.setitem(globals(), "edited", cuda.jit(device=True)(lambda x: 3 * x))
+
+
+def test_a_factory_follows_an_edit_to_its_device_function(monkeypatch):
+    panel = explorer(make_caller, n=4)
+    assert panel.data.result.tolist() == [0, 2, 4, 6]
+    edit(monkeypatch)
+    for run in (explorer(make_caller, n=4).data, panel.set()):
+        assert (run.result.tolist(), run.warnings) == ([0, 3, 6, 9], [])
+
+
+def test_a_kernel_that_keeps_an_old_device_function_says_so(monkeypatch):
+    panel = explorer(make_caller(), n=4)
+    assert not panel.data.warnings
+    edit(monkeypatch)
+    assert panel.set().result.tolist() == [0, 2, 4, 6]
+    assert "run the cell that defines caller again" in panel.view.content["html"]
+
+
 def test_closing_releases_every_widget():
     registry = ipywidgets.widgets.widget._instances
     before = set(registry)
@@ -206,9 +258,9 @@ def test_own_kernel_on_a_gpu():
     assert "Not sent to the GPU" in panel.view.content["html"]
 
 
-@pytest.mark.parametrize("name", ["gpu", "in_full"])
+@pytest.mark.parametrize("name", ["gpu", "in_full", "limit"])
 def test_a_parameter_may_have_the_name_of_a_newer_option(name):
-    inputs = {"gpu": lambda gpu: ramp(gpu), "in_full": lambda in_full: ramp(in_full)}[name]
+    inputs = eval(f"lambda {name}: ramp({name})")
     options = {"inputs": inputs, "launch": (1, 32), "reference": lambda x, out: 2 * x, name: 9}
     panel = widgets.kernel_explorer(double, parameters={name: [5, 9]}, **options)
     assert (panel.data.ok, panel.data.result.size) == (True, 9)

@@ -5,6 +5,7 @@ import pytest
 
 from lab import widgets
 from lab._numba import cuda
+from lab.sim.profile import tracer
 
 
 def test_stride():
@@ -47,6 +48,22 @@ def test_any_kernel():
     assert panel.set(warp=1).requests == []
     assert "never" in panel.view.content["html"]
     assert "never" in panel.figure().get_suptitle()
+
+
+@pytest.mark.parametrize(("bound", "value"), [("MOST_STEPS", 3), ("MOST_VALUES", 300)])
+def test_an_access_past_the_end_of_the_trace_is_still_found(monkeypatch, bound, value):
+    def late(x, out):
+        i, total = cuda.grid(1), 0.0
+        for k in range(5):
+            total += x[k]
+        if i < 96:
+            out[2 * i] = total
+
+    monkeypatch.setattr(tracer, bound, value)
+    panel = widgets.memory_view(late, 2, 64, np.zeros(5), np.zeros(256, np.float32))
+    (request,) = panel.set(access=1, block_index=1).requests
+    assert request.addresses.tolist() == list(range(512, 768, 8))
+    assert panel.set(warp=1).requests == []
 
 
 def test_bad_input():

@@ -1,12 +1,12 @@
 """Notes each step of a launch: who ran, what they assigned, and which cells they touched."""
 
-from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lab.sim.ir.sites import ENTERED, RETURNED, Line, Routine, Site
 from lab.sim.runtime.access import Access
 from lab.sim.runtime.events import Met, Observer, Traced, Trouble
 from lab.sim.runtime.group import Group
@@ -19,7 +19,7 @@ MOST_VALUES = 2_000_000
 
 @dataclass(frozen=True, eq=False)
 class TracedArray:
-    """A global array, or a shared one, of which each block has a copy."""
+    """Each block has its own copy of a shared array, and each thread of a local one."""
 
     name: str
     space: str
@@ -32,6 +32,7 @@ class Touch:
 
     array: TracedArray
     kind: str
+    line: Line
     threads: np.ndarray
     addresses: np.ndarray
     size: int  # bytes for each thread
@@ -39,26 +40,41 @@ class Touch:
     values: np.ndarray | None = None  # what a write left in those cells
 
 
-@dataclass
-class Step:
-    """One line of the kernel, run by some threads together. Calls are stepped over."""
+class Spot(NamedTuple):
+    """A load, store or atomic in the source, as reached from one line of the kernel."""
 
     line: int
+    kind: str
+    array: str
+    site: Site
+
+
+@dataclass
+class Step:
+    """One statement, run by some threads together. The package's own helpers are stepped over."""
+
+    line: int  # of the kernel, where it may be a call
+    routine: Routine  # the kernel, or the device function that is running
+    inner_line: int  # of that
     threads: np.ndarray
     touches: list[Touch] = field(default_factory=list)
     assigned: list[tuple[str, np.ndarray, Any]] = field(default_factory=list)
-    strays: list[np.ndarray] = field(default_factory=list)  # threads that went out of bounds
+    strays: list[tuple[str, np.ndarray]] = field(default_factory=list)  # out of bounds, by kind
     at_barrier: bool = False
 
 
 class Tracer(Observer):
-    def __init__(self, launch: LaunchState, given: dict[str, Any], starts: list[int]) -> None:
+    """Once it is full it keeps no more steps, but still lists each spot that it passes."""
+
+    def __init__(self, launch: LaunchState, given: dict[str, Any]) -> None:
         super().__init__(launch)
-        self._starts = starts  # the first line of each statement
         self.steps: list[Step] = []
         self.arrays: dict[tuple[Any, ...], TracedArray] = {}
+        self.spots: dict[Spot, list[Touch]] = {}
+        self.copied_into: set[str] = set()  # by asynchronous work, which no step shows
         self.is_full = False
-        self._given, self._kernel, self._values = given, launch.program.kernel.site, 0
+        self._given, self._kernel, self._values = given, launch.program.kernel.site.routine, 0
+        self._line, self._has_returned = self._kernel.starts[0], False
         self._unread: tuple[Touch, Origin, np.ndarray] | None = None
 
     def handlers(self) -> dict[Any, Callable[..., None]]:
@@ -71,37 +87,53 @@ class Tracer(Observer):
 
     def _traced(self, event: Traced) -> None:
         group, variable, value = event
-        if self._is_own(group) and (step := self._step(group, starts=not variable)) and variable:
-            step.assigned.append((variable, self._numbers(group), self._gathered(group, value)))
+        if not self._is_shown(group.site):
+            return
+        if variable == RETURNED:  # no statement of its own, but the next event begins one
+            step, self._has_returned = None if self.is_full else self.steps[-1], True
+        else:
+            step = self._step(group, starts=not variable)
+        if step and (variable or group.site.name == ENTERED):
+            values = self._gathered(group, value)
+            step.assigned.append((variable or ENTERED, self._numbers(group), values))
 
     def _access(self, access: Access) -> None:
-        origin = access.ref.origin
-        is_shown = access.buffer.space != "local" and not origin.dtype.names and access.is_counted
-        if not is_shown or type(access) is not Access or not (step := self._step(access.group)):
+        origin, group = access.ref.origin, access.group
+        if origin.dtype.names or not access.is_counted or type(access) is not Access:
+            if access.kind == "store" and access.channel is not None:
+                self.copied_into.add(origin.name)
             return
-        addresses, parts = (
-            access.group.gather(access.address),
-            np.arange(0, access.size, origin.dtype.itemsize),
-        )
+        step, touches = self._step(group), []
+        if access.buffer.space != "local":
+            touches = self.spots.setdefault(self.spot(access), [])
+        if step:
+            touches.append(touch := self.touch(access))
+            step.touches.append(touch)
+
+    def spot(self, access: Access) -> Spot:
+        return Spot(self._line, access.kind, access.ref.origin.name, access.group.site)
+
+    def touch(self, access: Access) -> Touch:
+        origin, group = access.ref.origin, access.group
+        addresses = group.gather(access.address).copy()
+        parts = np.arange(0, access.size, origin.dtype.itemsize)
         every = addresses[:, None] + parts
         cells = np.ravel_multi_index(
             origin.indices(every) or (0 * every,), origin.shape or (1,), "clip"
         )
-        threads = self._numbers(access.group)
-        touch = Touch(
-            self._array(origin), access.kind, threads, addresses.copy(), access.size, cells
-        )
-        step.touches.append(touch)
+        array, line, threads = self._array(origin), group.where().line, self._numbers(group)
+        touch = Touch(array, access.kind, line, threads, addresses, access.size, cells)
         self._values += 2 * cells.size
         if access.kind != "load":
             inside = (
                 access.positions * access.unit - (addresses - origin.offset) % origin.dtype.itemsize
             )
             self._unread = touch, origin, inside[:, None] + parts
+        return touch
 
-    def _stray(self, group: Group, *_: Any) -> None:
+    def _stray(self, group: Group, access: Access, *_: Any) -> None:
         if step := self._step(group):
-            step.strays.append(self._numbers(group))
+            step.strays.append((access.kind, self._numbers(group)))
 
     def _barrier(self, event: Met) -> None:
         reached = []
@@ -118,27 +150,33 @@ class Tracer(Observer):
             (touch, origin, addresses), self._unread = self._unread, None
             touch.values = origin.buffer.view(origin.dtype, False).take(addresses, mode="clip")
 
-    def _is_own(self, group: Group) -> bool:
-        site = group.site
-        return len(group.frames) == 1 and site.function == self._kernel.function and not site.caller
+    def _is_shown(self, site: Site) -> bool:
+        return not site.routine.is_library or site.routine == self._kernel
 
     def _step(self, group: Group, starts: bool = False) -> Step | None:
         """The step that an event belongs to, or None once the trace is full."""
         self.read_back()
+        calls = [frame.current.end.instruction.site for frame in group.frames[:-1]]
+        sites = [part for site in (*calls, group.site) for part in (site.caller, site) if part]
+        # A function that was inlined from the kernel's own file does not know what called it.
+        if sites[0].routine == self._kernel:
+            self._line = self._kernel.start_of(sites[0].line.number)
         if self.is_full:
             return None
-        site = group.frames[0].current.end.instruction.site if group.frames[1:] else group.site
         last = self.steps[-1] if self.steps else None
-        if (site := site.caller or site).function != self._kernel.function and last:
-            line = last.line  # in a helper that was inlined from the kernel's own file
-        else:
-            line = self._starts[bisect(self._starts, site.line.number) - 1]
-        starts = starts or not last or last.at_barrier or line != last.line
+        place = self._line, self._kernel, self._line
+        if last and last.line == self._line and not self._is_shown(group.site):
+            place = last.line, last.routine, last.inner_line
+        elif site := next(filter(self._is_shown, reversed(sites)), None):
+            place = self._line, site.routine, site.routine.start_of(site.line.number)
+        if not last or last.at_barrier or place != (last.line, last.routine, last.inner_line):
+            starts = True
+        starts, self._has_returned = starts or self._has_returned, False
         self.is_full = self._values > MOST_VALUES or (starts and len(self.steps) >= MOST_STEPS)
         if self.is_full:
             return None
         if starts:
-            self.steps.append(Step(line, self._numbers(group)))
+            self.steps.append(Step(*place, self._numbers(group)))
         return self.steps[-1]
 
     def _numbers(self, group: Group) -> np.ndarray:
@@ -159,7 +197,7 @@ class Tracer(Observer):
         space = origin.buffer.space
         key = origin.name, space, origin.shape, origin.dtype
         if key not in self.arrays:
-            if space == "shared":
+            if space in ("shared", "local"):
                 initial = np.zeros(origin.shape, origin.dtype)
             elif isinstance(self._given.get(origin.name), np.ndarray):
                 initial = self._given[origin.name].copy()
@@ -168,3 +206,22 @@ class Tracer(Observer):
                 initial = np.ndarray(origin.shape, origin.dtype, *layout).copy()
             self.arrays[key] = TracedArray(origin.name, space, initial)
         return self.arrays[key]
+
+
+class FoundError(Exception):
+    """Ends a launch at the touch that a `Seeker` was after."""
+
+
+class Seeker(Tracer):
+    """Keeps nothing, and waits for any of some threads to reach a spot."""
+
+    def __init__(self, launch: LaunchState, wanted: Spot, threads: range) -> None:
+        super().__init__(launch, {})
+        self.is_full, self._wanted, self._threads = True, wanted, threads
+
+    def _access(self, access: Access) -> None:
+        self._step(access.group)
+        if self.spot(access) == self._wanted:
+            numbers = self._numbers(access.group)
+            if ((numbers >= self._threads.start) & (numbers < self._threads.stop)).any():
+                raise FoundError(self.touch(access))

@@ -12,6 +12,7 @@ from lab.sim.frontend.source import Source
 from lab.sim.frontend.syntax import closures
 from lab.sim.frontend.syntax.expressions import OPERATORS, Expressions, fold, unsupported
 from lab.sim.ir import graph
+from lab.sim.ir.sites import ENTERED, RETURNED
 
 _RESULT = "$result"
 
@@ -41,7 +42,7 @@ class _LoopTargets:
 class _Statements(Expressions):
     def __init__(self, source: Source, is_kernel: bool, traced: bool) -> None:
         super().__init__(source)
-        self._traced = traced
+        self._traced = traced and not source.site(source.definition).is_builtin
         self._is_kernel = is_kernel
         self._exit = graph.Block()
         self._targets: list[_LoopTargets] = []
@@ -56,10 +57,16 @@ class _Statements(Expressions):
             self._unchanged |= {rest.arg} - times_set.keys()
             items = [name for name in parameters if name.startswith(f"{rest.arg}[")]
             self.assign(definition, rest.arg, self.emit(definition, ast.Tuple, *items))
+        if self._traced and not self._is_kernel:
+            self.emit(definition, markers.statement, name=ENTERED)
+            for name in parameters:
+                self.emit(definition, markers.assigned, name, name=name)
         self._function_body(definition)
         if not self._is_kernel:
             # One exit, so that threads reconverge before they go back to the caller.
             self.start(self._exit)
+            if self._traced:
+                self.emit(definition, markers.assigned, _RESULT, name=RETURNED)
             self.end(graph.Return(_RESULT, self.source.site(definition)))
         return self.blocks
 
