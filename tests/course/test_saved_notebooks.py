@@ -57,7 +57,7 @@ def test_every_widget_has_a_still(notebook):
 
 def test_text_is_the_same_on_every_machine(notebook):
     for output in outputs(notebook):
-        text = output.get("text") or output.data["text/plain"]
+        text = output.get("text") or output.data.get("text/plain") or output.data["text/html"]
         assert not re.search(r"ipykernel_|\.py\b| at 0x", text)
 
 
