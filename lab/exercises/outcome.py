@@ -69,16 +69,17 @@ class Outcome:
         return self.output.unwritten
 
     @property
-    def _telling(self) -> int:
+    def telling(self) -> int:
+        """The index of `launch` and `report`."""
         return next((number for number, report in enumerate(self.reports) if report.faults), -1)
 
     @property
     def launch(self) -> Launched | None:
-        return self.launches[self._telling] if self.launches else None
+        return self.launches[self.telling] if self.launches else None
 
     @property
     def report(self) -> Report | None:
-        return self.reports[self._telling] if self.reports else None
+        return self.reports[self.telling] if self.reports else None
 
     @property
     def counters(self) -> Counters:

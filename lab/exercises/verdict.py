@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from lab.base.mistakes import briefly
 from lab.exercises import budgets
 from lab.exercises.assignment import Assignment
 from lab.exercises.outcome import Failure, Outcome
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 Status: TypeAlias = Literal["passed", "failed", "unfinished"]
 _COLOURS = {"passed": "#009e73", "failed": "#d55e00", "unfinished": "#0072b2"}
+_INSPECT = "To step through this case, add `.inspect()` after `check(...)`."
 _WORDS = {
     "error": "does not run",
     "input": "changes an input",
@@ -71,6 +73,28 @@ class Verdict:
 
         outcome = self.first_failed
         return pictures.draw(outcome) if outcome and self.status == "failed" else None
+
+    @briefly
+    def inspect(self, launch: int | None = None) -> Any:
+        """The inspector on the case that failed, at its fault or at its first wrong element.
+
+        Of a host function's launches, it shows the first with a fault, or else the last.
+        `launch` chooses another, from 0.
+        """
+        import lab
+
+        if not (outcome := self.first_failed):
+            raise ValueError(f"{self.exercise.name} has passed, so there is no case to inspect")
+        if not (ended := outcome.launches[: len(outcome.reports)]):
+            raise ValueError(f"no launch ran to its end with {outcome.label}, so none has steps")
+        if launch is not None and launch not in range(len(ended)):
+            raise ValueError(f"launch must be from 0 to {len(ended) - 1}, not {launch!r}")
+        kernel, grid, block, args, size = ended[outcome.telling if launch is None else launch]
+        panel = lab.widgets.inspector(kernel, grid, block, *args, shared_bytes=size)
+        # A host function's launch may take the outputs in any place, or not at all.
+        outputs = () if outcome.case.is_host else outcome.outputs
+        numbered = enumerate(outputs, len(outcome.case.inputs))
+        return panel.at_mistake({at: each.wrong for at, each in numbered if each.wrong.any()})
 
     def __repr__(self) -> str:
         return _as_text(self)
@@ -184,6 +208,8 @@ def _as_html(verdict: Verdict) -> str:
                 f"<b>{escape(_lead(outcome))}</b>",
                 *map(_failure_html, outcome.failures),
             ]
+            if outcome.report and not outcome.is_right and verdict.status == "failed":
+                parts.append(f"<div>{prose_html(_INSPECT)}</div>")
     if not verdict.passed:
         parts.append(_hints_html(verdict))
     style = f"border-left:4px solid {_COLOURS[verdict.status]};padding:4px 12px"

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
+from PIL import Image
 
 from lab import exercises
 from lab._numba import cuda
@@ -265,3 +266,50 @@ def test_a_misspelt_name_shows_without_the_packages_frames():
     with pytest.raises(ValueError, match="add_vectors") as raised:
         exercises.check("add_vector", copy)
     assert [line.split(",")[0] for line in raised.value._render_traceback_()[:-2]] == [__file__]
+
+
+def test_a_fault_opens_in_the_inspector_at_its_thread():
+    verdict = COPY.check(unguarded)
+    assert ".inspect()" in shown(verdict)["text/html"]
+    panel = verdict.inspect()
+    assert (panel.values["block_index"], panel.values["thread"]) == (2, 70 - 64)
+
+
+def test_a_wrong_element_opens_in_the_inspector_where_it_is_written():
+    def one_wrong(x, out):
+        i = cuda.grid(1)
+        if i < x.size:
+            out[i] = x[i] + (i == 40)
+
+    panel = COPY.check(one_wrong).inspect()
+    assert (panel.values["block_index"], panel.values["thread"]) == (1, 40 - 32)
+    assert panel.data.line == one_wrong.__code__.co_firstlineno + 3
+
+
+def test_a_host_function_opens_at_the_launch_with_the_fault_or_at_a_chosen_one():
+    def host(x, out):
+        for kernel in (copy, unguarded, wasteful):
+            cuda.jit(kernel)[3, 32](x, out)
+
+    exercise = Exercise("host", "", lambda rng, n: Case(None, None, [np.ones(n)], np.ones(n)), [70])
+    verdict = exercise.check(host)
+    assert verdict.inspect().trace.report.kernel == "unguarded"
+    assert verdict.inspect(launch=2).trace.report.kernel == "wasteful"
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        verdict.inspect(launch=3)
+
+
+@pytest.mark.parametrize(("kernel", "words"), [(copy, "has passed"), (misspelt, "no launch ran")])
+def test_a_verdict_with_nothing_to_inspect_says_so(kernel, words):
+    verdict = COPY.check(kernel)
+    assert ".inspect()" not in shown(verdict)["text/html"]
+    with pytest.raises(ValueError, match=words):
+        verdict.inspect()
+
+
+def test_a_verdicts_picture_has_no_background_to_glare_on_a_dark_page():
+    pixels = np.asarray(Image.open(BytesIO(shown(COPY.check(first_block_only))["image/png"])))
+    solid = pixels[pixels[..., 3] > 128][:, :3]
+    assert 0 < len(solid) < pixels[..., 0].size / 4
+    assert solid.max(axis=1).min() > 30  # no black ink
+    assert solid.min(axis=1).max() < 200  # and nothing near white
