@@ -104,13 +104,14 @@ def _overspending(run: CaseRun, spent: dict[str, float]) -> Iterator[Failure]:
 
 
 def _with_sharing_judged(outcomes: list[Outcome]) -> list[Outcome]:
-    """Only the largest case says how many threads are meant to work: a small one has spares."""
+    """Only in the case with work for the most threads: a small one has threads to spare."""
 
     def size(outcome: Outcome) -> tuple[int, int]:
         case = outcome.case
         threads = 0 if case.is_host else prod(np.append(case.grid, case.block).tolist())
         arrays = [*case.inputs, *case.outputs().values()]
-        return threads, sum(array.size for array in arrays if isinstance(array, np.ndarray))
+        sizes = [array.size for array in arrays if isinstance(array, np.ndarray)]
+        return min(threads, max(sizes)), sum(sizes)
 
     largest = max((outcome for outcome in outcomes if not outcome.case.predict_only), key=size)
     rows = max(len(output.out) for output in largest.outputs)

@@ -226,3 +226,15 @@ def test_every_hint_in_the_manual_can_be_forbidden_and_every_counter_has_words()
     table = manual.partition("## Hints")[2].partition("\n## ")[0]
     assert set(re.findall(r"^\| `(.*?)`", table, re.M)) == set(assignment.HINT_KINDS)
     assert {name for name in dir(lab.Counters) if name[0] != "_"} <= set(budgets.WORDS)
+
+
+def test_sharing_is_judged_where_there_is_work_for_the_most_threads():
+    def case(rng, rows, n):
+        x = rng.random((rows, n), np.float32)
+        return Case(rows, 32, [x], x)
+
+    def first_lane(x, out):
+        for i in range(x.shape[1] * (cuda.threadIdx.x == 0)):
+            out[cuda.blockIdx.x, i] = x[cuda.blockIdx.x, i]
+
+    assert Exercise("rows", "", case, [(4, 64), (9, 1)]).check(first_lane).kinds == {"sharing"}
