@@ -241,6 +241,8 @@ def test_a_teachers_own_exercises(grade, tmp_path):
         (["--seconds", "0"], "more than zero"),
         (["--seed", "-1"], "from 0 up"),
         (["--save", "class/a.ipynb"], "a .csv file"),
+        (["--save", "register.CSV"], "other than marks"),
+        (["--save", "class/bob/marks.csv"], "inside a submission"),
         (["--save", "none.py/marks.csv"], "none.py"),
     ],
 )
@@ -251,6 +253,7 @@ def test_a_teachers_mistake_stops_it_before_any_marking(
         "misspelt.py": HOMEWORK.replace("333])", "333], forbid=['widened_to_float64'])", 1),
         "broken.py": HOMEWORK.replace("rng.random", "rng.rand"),
         "none.py": "",
+        "register.CSV": "name,mark",
         "class/a.ipynb": notebook(),
     }
     monkeypatch.chdir(hand_in(tmp_path, files))
@@ -258,7 +261,9 @@ def test_a_teachers_mistake_stops_it_before_any_marking(
     printed = capsys.readouterr()
     assert words in printed.err
     assert not printed.out
-    assert not list(tmp_path.rglob("*.csv"))
+    assert {path for path in tmp_path.rglob("*") if path.is_file()} == {
+        tmp_path / name for name in files
+    }
 
 
 def test_a_damaged_submission_is_a_row_that_says_so(grade, tmp_path, monkeypatch):
@@ -331,6 +336,8 @@ def script_of(tmp_path, content, exercise="dot", name="a.ipynb"):
         (["dot = f(1)", "slow()", "def f(x): pass"], ["def f(x): pass", "dot = f(1)", "dot"]),
         (["N = 1", "N = 2", "def dot(): N", "N = 3"], ["N = 2", "def dot(): N", "dot"]),
         (["T = [0]", "T[0] = 1", "dot = T"], ["T = [0]", "T[0] = 1", "dot = T", "dot"]),
+        (["T = [0]", "fill(T)", "dot = T"], ["T = [0]", "fill(T)", "dot = T", "dot"]),
+        (["def dot(): pass", "test(dot)", "check('dot', dot)"], ["def dot(): pass", "dot"]),
         (["v2 = 1", "assert exercises.check('dot', kernel=v2)"], ["v2 = 1", "v2"]),
         (["N = 1", "exercises.check('dot', make(N))"], ["N = 1", "make(N)"]),
         (["%%time\ndot = 1"], ["dot = 1", "dot"]),

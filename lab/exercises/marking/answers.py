@@ -15,6 +15,7 @@ MOST_ATTEMPTS = 5
 # A statement may need one from further down, which needs another, this many times.
 _MOST_LEAPS = 5
 _MAY_NOT_BIND = ast.If | ast.Try | ast.For | ast.While | ast.With | ast.Match
+_DEFINES = ast.Import | ast.ImportFrom | ast.FunctionDef
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,8 @@ def _sources(statements: list[Statement], name: str, position: int) -> list[Stat
     """The statements that give a name the value that it has at a position."""
     found: list[Statement] = []
     for statement in reversed(statements[:position]):
-        if name in statement.binds and isinstance(statement.node, ast.Import | ast.ImportFrom):
-            # Not what changes it: that is a call of the module's, or a patch.
+        if name in statement.binds and isinstance(statement.node, _DEFINES):
+            # Not what seems to change it: that is a call, a test or a patch.
             return [statement, *(each for each in found if name in each.binds)]
         if name in statement.binds | statement.changes:
             found.append(statement)

@@ -38,6 +38,10 @@ def grade(
         raise RequestError(f"{folder} is not a folder; put the submissions in one, or unpack it")
     if save.suffix.lower() != ".csv" or save.is_dir():
         raise RequestError(f"the marks go in a .csv file, not in {save}")
+    if save.exists() and save.stat().st_size and not submissions.is_marks(save):
+        raise RequestError(f"{save} holds something other than marks; save them elsewhere")
+    if folder.resolve() in save.resolve().parent.parents:
+        raise RequestError(f"{save} would be inside a submission; save the marks elsewhere")
     own = _own_exercises(files, terms.seed)
     found = submissions.find(folder, by_file)
     if not (found := {name: path for name, path in found.items() if path.resolve() not in files}):

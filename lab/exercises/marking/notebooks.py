@@ -136,17 +136,18 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _changed(node: ast.AST) -> frozenset[str]:
-    """The `table` of `table[0] = 1` and of `table.fill(1)`."""
+    """The `table` of `table[0] = 1`, of `table.fill(1)` and of `fill(table)`."""
     if isinstance(node, ast.FunctionDef | ast.ClassDef):
         return frozenset()
-    target = None
+    target, given = None, []
     if isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
         target = node.value
     elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
         target = getattr(node.value.func, "value", None)
         # `kernel[grid, block](...)` is a launch, and `kernel.forall(n)(...)` has no name here.
         target = None if isinstance(node.value.func, ast.Subscript) else target
+        given = node.value.args if isinstance(node.value.func, ast.Name) else []
     while isinstance(target, ast.Subscript | ast.Attribute):
         target = target.value
-    own = {target.id} if isinstance(target, ast.Name) else set()
+    own = {each.id for each in (target, *given) if isinstance(each, ast.Name)}
     return frozenset(own).union(*map(_changed, ast.iter_child_nodes(node)))

@@ -27,7 +27,7 @@ def _is_litter(name: str) -> bool:
     return is_hidden or name.lower() in _LITTER
 
 
-def _is_marks(path: Path) -> bool:
+def is_marks(path: Path) -> bool:
     """Of an earlier marking."""
     with suppress(OSError):
         if path.suffix.lower() == ".csv" and path.is_file():
@@ -52,7 +52,7 @@ def find(folder: Path, by_file: bool) -> dict[str, Path]:
     found = {
         path.relative_to(folder).as_posix() + "/" * path.is_dir(): path
         for path in paths
-        if not _is_litter(path.name) and not _is_marks(path)
+        if not _is_litter(path.name) and not is_marks(path)
     }
     return dict(sorted(found.items(), key=lambda item: item[0].casefold()))
 
