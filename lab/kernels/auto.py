@@ -33,12 +33,18 @@ def for_matmul(problem: "Matmul") -> Iterator[str]:
 
 
 def for_comparison(problem: "Comparison") -> Iterator[str]:
-    if problem.packed and not problem.simulated:
-        yield "vector"
+    if not problem.simulated:
+        if problem.packed and not any(problem.scalars):
+            yield "vector"
+        yield "patches" if problem.pitch >= 32 else "broadcast"
+        if problem.packed:
+            yield "vector"
     yield "scalar"
 
 
 def for_reduction(problem: "Reduction") -> Iterator[str]:
+    if not problem.simulated:
+        yield "strips" if problem.columnar else "teams"
     if problem.rows > 1 and (problem.simulated or problem.columnar or problem.n <= 32):
         yield "columns"
     yield "vector"

@@ -10,9 +10,12 @@ from lab.base.choices import check_choice
 from lab.base.views import View, fewest_axes
 from lab.intrinsics.vectors import VECTOR_BYTES
 from lab.kernels import elementwise
-from lab.kernels.comparison import LADDER, OPERATORS, Comparison
+from lab.kernels.comparison import LADDER, OPERATORS, Comparison, Strided
+from lab.kernels.helpers.positions import Layout
+from lab.kernels.rung import Launch
 from lab.operations.backends import Backend
 from lab.operations.call import AnyArray, Call, Choice, broadcast_shape
+from lab.operations.flat import flat_memory
 from lab.operations.reduction import reduce_view
 from lab.operations.replay import replayed
 
@@ -38,34 +41,59 @@ def run(call: Call, a: Any, b: Any, op: str, kernel: str, out: Any) -> Any:
     shape = broadcast_shape(a=a, b=b)
     call.expect_result(out, shape, dt.BOOL)
     call.backend.expect(4 * prod(shape), f"a comparison of {prod(shape):,} elements")
-    inputs = call.put(a), call.put(b)
-    result = call.output(*inputs)
-    flags, left, right = fewest_axes([result, *(view.broadcast(shape) for view in inputs)])
-    scalars = not any(left.strides), not any(right.strides)
-    wide = [view for view, is_scalar in zip((left, right), scalars, strict=True) if not is_scalar]
-    packed = flags.ndim == 1 and all(view.has_aligned_rows(VECTOR_BYTES) for view in wide)
-    problem = Comparison(
-        dtype=a.dtype,
-        other=b.dtype,
-        op=op,
-        shape=flags.shape,
-        packed=packed,
-        scalars=scalars,
-        **call.target,
-    )
+    inputs = [x if isinstance(x, np.ndarray) and not x.ndim else call.put(x) for x in (a, b)]
+    result = call.output(*(x for x in inputs if isinstance(x, View)))
+    problem = problem_of(op, inputs, result, call.target)
     rung, settings = LADDER.select(kernel, problem, call.tuning)
     if result.size:
         launch = rung.plan(problem, **settings)
         call.choice = Choice(rung, settings, (launch,))
-        arguments = left, right, flags
-        if launch.width and not packed:
-            arguments = (
-                _flat(call, left, 0 if scalars[0] else launch.width),
-                _flat(call, right, 0 if scalars[1] else launch.width),
-                _flat(call, flags, 0),
-            )
-        call.backend.launch(launch, arguments)
+        call.backend.launch(launch, _arguments(call, problem, launch, inputs, result))
     return call.finish(result)
+
+
+def problem_of(op: str, inputs: list[AnyArray], result: View, target: dict[str, Any]) -> Comparison:
+    """An input that is not a View is a single number, still on the host."""
+    views = [x.broadcast(result.shape) if isinstance(x, View) else None for x in inputs]
+    flags, *merged = fewest_axes([result, *filter(None, views)])
+    wide = [view for view in merged if any(view.strides)]
+    left, right = (view is None or view.size == 1 or not any(view.strides) for view in views)
+    return Comparison(
+        dtype=inputs[0].dtype,
+        other=inputs[1].dtype,
+        op=op,
+        shape=flags.shape,
+        packed=flags.ndim == 1 and all(view.has_aligned_rows(VECTOR_BYTES) for view in wide),
+        scalars=(left, right),
+        layouts=tuple(_layout(view) if view else None for view in views),
+        **target,
+    )
+
+
+def _layout(view: View) -> Layout:
+    _, start, strides = flat_memory(view)
+    return Layout.of(start, zip(view.shape, strides, strict=True))
+
+
+def _arguments(
+    call: Call, problem: Comparison, launch: Launch, inputs: list[AnyArray], result: View
+) -> tuple[Any, ...]:
+    if isinstance(launch, Strided):
+        operands = [
+            flat_memory(x)[0] if isinstance(x, View) else x.astype(dt.register_type(x.dtype))[()]
+            for x in (*inputs, result)
+        ]
+        return (*operands, *problem.routes, *launch.numbers)
+    flags, left, right = fewest_axes(
+        [result, *(call.put(x).broadcast(result.shape) for x in inputs)]
+    )
+    if launch.width and not problem.packed:
+        return (
+            _flat(call, left, 0 if problem.scalars[0] else launch.width),
+            _flat(call, right, 0 if problem.scalars[1] else launch.width),
+            _flat(call, flags, 0),
+        )
+    return left, right, flags
 
 
 def _flat(call: Call, view: View, width: int) -> View:

@@ -1,7 +1,8 @@
 """`lab.reduce`."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from math import prod
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,17 @@ from lab.base.choices import check_choice
 from lab.base.dtypes import DType
 from lab.base.hardware import MAX_GRID
 from lab.base.reductions import accumulator_dtype, reduced_axes, result_dtype
-from lab.base.views import View
+from lab.base.views import View, dense_strides
 from lab.intrinsics.vectors import VECTOR_BYTES
 from lab.kernels import elementwise
 from lab.kernels.helpers import reducers
+from lab.kernels.helpers.positions import Layout
 from lab.kernels.helpers.reducers import Reducer, make_reducer
-from lab.kernels.reduction import LADDER, Pass, Reduction
+from lab.kernels.reduction import LADDER, Pass, Reduction, Sweep
+from lab.kernels.rung import Launch
 from lab.operations.backends import Backend
 from lab.operations.call import Call, Choice
+from lab.operations.flat import flat_memory
 from lab.operations.replay import replayed
 
 OPERATIONS = ("sum", "prod", "min", "max", "argmin", "argmax", "mean", "var", "any", "all")
@@ -71,20 +75,81 @@ def run(
 
     view = call.put(x)
     result = call.output(view)
-    # Only an index depends on the order of the elements; anything else can follow memory.
-    in_order = op.startswith("arg") or kernel != "auto"
-    order = axes if in_order else sorted(axes, key=lambda a: -abs(view.strides[a]))
-    rows = call.regrouped(view.transposed([*kept, *order]), len(kept), len(axes))
-    _Rows(call, kernel, op).reduce(rows, rounding, call.regrouped(result, result.ndim, 0))
+    _reduce(call, kernel, op, view, axes, rounding, result)
     return call.finish(result)
 
 
 def reduce_view(call: Call, view: View, op: str) -> View:
     """Reduce all of an intermediate result."""
-    result = call.empty((1, 1), result_dtype(op, view.dtype))
-    rows = call.regrouped(view, 0, view.ndim)
-    _Rows(call, "auto", op).reduce(rows, accumulator_dtype(op, view.dtype, None), result)
-    return replace(result, shape=(), strides=())
+    result, rounding = (
+        call.empty((), result_dtype(op, view.dtype)),
+        accumulator_dtype(op, view.dtype, None),
+    )
+    _reduce(call, "auto", op, view, tuple(range(view.ndim)), rounding, result)
+    return result
+
+
+def _reduce(
+    call: Call, kernel: str, op: str, x: View, axes: tuple[int, ...], rounding: DType, result: View
+) -> None:
+    if result.size and (reducer := _reducer_for_one_launch(op, x.dtype, rounding)):
+        problem = problem_of(op, reducer, x, axes, call.target)
+        rung, settings = LADDER.select(kernel, problem, call.tuning)
+        if isinstance(sweep := rung.plan(problem, **settings), Sweep):
+            call.choice = Choice(rung, settings, (sweep,))
+            _launch_sweep(call, sweep, problem, x, result)
+            return
+    kept = [a for a in range(x.ndim) if a not in axes]
+    x = x.transposed([*kept, *(_in_order(op, x, axes) if kernel == "auto" else axes)])
+    rows, column = call.regrouped(x, len(kept), len(axes)), call.regrouped(result, result.ndim, 0)
+    _Rows(call, kernel, op).reduce(rows, rounding, column)
+
+
+def _by_stride(x: View, axes: Iterable[int]) -> list[int]:
+    return sorted(axes, key=lambda a: -abs(x.strides[a] or inf))
+
+
+def _in_order(op: str, x: View, axes: tuple[int, ...]) -> Sequence[int]:
+    """Only an index depends on the order of the elements. Anything else can follow memory."""
+    return axes if op.startswith("arg") else _by_stride(x, axes)
+
+
+def _reducer_for_one_launch(op: str, dtype: DType, rounding: DType) -> Reducer | None:
+    """An index must fit in 64 bits beside its value, and a one-pass variance needs float32."""
+    if (op.startswith("arg") and dtype.itemsize > 4) or (op == "var" and rounding in dt.HALVES):
+        return None
+    return make_reducer("sum" if op in ("mean", "var") else op, dtype, rounding)
+
+
+def problem_of(
+    op: str, reducer: Reducer, x: View, axes: tuple[int, ...], target: dict[str, Any]
+) -> Reduction:
+    """The whole reduction, on x as it lies."""
+    _, start, strides = flat_memory(x)
+    kept = [a for a in range(x.ndim) if a not in axes]
+    places = dict(zip(kept, dense_strides(tuple(x.shape[a] for a in kept), 1), strict=True))
+    rows = Layout.of(start, ((x.shape[a], strides[a]) for a in _by_stride(x, kept)))
+    results = Layout.of(0, ((x.shape[a], places[a]) for a in _by_stride(x, kept)))
+    elements = Layout.of(0, ((x.shape[a], strides[a]) for a in _in_order(op, x, axes)))
+    return Reduction(
+        dtype=x.dtype,
+        op=op,
+        reducer=reducer,
+        rows=rows.size,
+        n=elements.size,
+        columnar=0 < abs(rows.last.stride) < abs(elements.last.stride or inf),
+        layouts=(rows, elements, results),
+        **target,
+    )
+
+
+def _launch_sweep(call: Call, sweep: Sweep, problem: Reduction, x: View, result: View) -> None:
+    blocks, shares = sweep.grid
+    size = sweep.summaries * len(problem.fold.nothing) if shares > 1 else 0
+    parts = call.empty((size,), problem.reducer.identity.dtype)
+    arrays = flat_memory(x)[0], call.regrouped(result, result.ndim), parts
+    tickets = call.tickets(blocks if size else 0)
+    call.backend.launch(sweep, (*arrays, tickets, problem.n, *problem.routes))
 
 
 class _Rows:
@@ -102,7 +167,7 @@ class _Rows:
             self._fold(x, make_reducer(self.op, x.dtype, rounding), result)
 
     def _moment(self, x: View, rounding: DType, result: View) -> None:
-        """Variance takes two passes, as in NumPy: one pass would cancel badly."""
+        """Variance takes two passes, as in NumPy: squares about zero would cancel badly."""
         call, held = self.call, dt.register_type(rounding)
         count = call.put(np.array(float(x.shape[1])))
         total = self._fold(x, make_reducer("sum", x.dtype, rounding))
@@ -134,33 +199,28 @@ class _Rows:
         rung, settings = first = LADDER.select(self.kernel, problem, call.tuning)
         if not result.size:
             return result
-        passes: list[Pass] = []
+        passes: list[Launch] = []
         while True:
             step = rung.plan(problem, **settings)
             passes.append(step)
+            call.choice = Choice(*first, tuple(passes))
+            if isinstance(step, Sweep):
+                _launch_sweep(call, step, problem, x, result)
+                return result
             is_direct = step.parts == 1 and not step.adds_to_output
             out = result if is_direct else call.empty((x.shape[0], step.parts), partial_dtype)
             if step.adds_to_output:
                 call.zero(out)
             self._launch(step, call.aligned(x, step.width), out)
             if step.parts == 1:
-                call.choice = Choice(*first, tuple(passes))
                 return result if is_direct else call.copy(out, result)
             x, reducer = out, reducer.for_partials()
             problem = self._problem(x, reducer)
             rung, settings = LADDER.select(self.kernel, problem, call.tuning)
 
     def _problem(self, x: View, reducer: Reducer) -> Reduction:
-        rows, n = x.shape
-        return Reduction(
-            dtype=x.dtype,
-            reducer=reducer,
-            rows=rows,
-            n=n,
-            packed=x.has_aligned_rows(VECTOR_BYTES),
-            columnar=0 < abs(x.strides[0]) < abs(x.strides[1]),
-            **self.call.target,
-        )
+        problem = problem_of("", reducer, x, (1,), self.call.target)
+        return replace(problem, packed=x.has_aligned_rows(VECTOR_BYTES))
 
     def _launch(self, step: Pass, x: View, out: View) -> None:
         if len(step.grid) == 1 or x.shape[0] <= MAX_GRID[1]:

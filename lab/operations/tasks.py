@@ -140,9 +140,8 @@ class ComparisonTask(Task):
         return a, b
 
     def problem(self, kernel: str, **target: Any) -> Problem:
-        return comparisons.Comparison(
-            dtype=self.dtype, other=self.dtype, op=self.op, shape=self.shape, packed=True, **target
-        )
+        x, flags = (View.dense(Memory(0, None), t, self.shape) for t in (self.dtype, dt.BOOL))
+        return comparison.problem_of(self.op, [x, x], flags, target)
 
     def run(self, call: Call, operands: Any, kernel: str, out: Any) -> Any:
         return comparison.run(call, operands[0], operands[1], self.op, kernel, out)
@@ -172,9 +171,8 @@ class ReductionTask(Task):
     def problem(self, kernel: str, **target: Any) -> Problem:
         op = "sum" if self.op in ("mean", "var") else self.op
         reducer = make_reducer(op, self.dtype, self.rounding(kernel))
-        n = prod(self.shape[axis] for axis in reduced_axes(self.axis, len(self.shape)))
-        rows = self.terms // max(n, 1)
-        return reductions.Reduction(dtype=self.dtype, reducer=reducer, rows=rows, n=n, **target)
+        x = View.dense(Memory(0, None), self.dtype, self.shape)
+        return reduction.problem_of(self.op, reducer, x, reduced_axes(self.axis, x.ndim), target)
 
     def run(self, call: Call, operands: Any, kernel: str, out: Any) -> Any:
         options = self.axis, self.keepdims, self.accumulate

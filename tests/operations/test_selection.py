@@ -57,9 +57,9 @@ def test_matmul(name, shape, wanted):
     ("name", "right", "wanted"),
     [
         ("gpu", np.ones((64, 64)), "vector"),
-        ("gpu", 0.5, "vector"),
-        ("gpu", np.ones((64, 64)).T, "scalar"),
-        ("gpu", np.ones(64), "scalar"),
+        ("gpu", 0.5, "broadcast"),
+        ("gpu", np.ones((64, 64)).T, "patches"),
+        ("gpu", np.ones(64), "broadcast"),
         ("sim", np.ones((64, 64)), "scalar"),
     ],
     ids=["packed", "number", "transposed", "broadcast", "simulated"],
@@ -72,7 +72,7 @@ def test_comparison(name, right, wanted):
 
 @pytest.mark.parametrize(
     ("name", "axis", "wanted"),
-    [("gpu", None, "vector"), ("gpu", 1, "vector"), ("gpu", 0, "columns"), ("sim", None, "vector")],
+    [("gpu", None, "teams"), ("gpu", 1, "teams"), ("gpu", 0, "strips"), ("sim", None, "vector")],
 )
 def test_reduction(name, axis, wanted):
     call = planning(name)

@@ -28,6 +28,12 @@ HARMLESS = {
     ("reduction/strided.py", "t == 0"): _SAME_TOTAL,
     ("reduction/tree.py", "t == 0"): _SAME_TOTAL,
     ("reduction/first_add.py", "t == 0"): _SAME_TOTAL,
+    ("reduction/teams.py", "lane == 0"): _SAME_TOTAL,
+    ("reduction/teams.py", "lane & 31 == 0"): _SAME_TOTAL,
+    (
+        "comparison/patches.py",
+        "start < (row + 1) * pitch",
+    ): "two threads would store the same flags",
     ("reduction/shuffle.py", "warp == 0"): "the other warps would repeat the first one's work",
     ("matmul/persistent.py", "lane == 0"): "every lane would wait, or send the same box",
     ("matmul/persistent.py", "lane == 0 and box == 0"): "it would wait for more than it must",
@@ -77,6 +83,7 @@ def multiplies_in_clusters(name, m, k, n, order, backend, **tuning):
 
 def compares(name, shape, other, backend):
     a, b = whole_numbers(*shape), whole_numbers(*other)[..., ::-1].copy()
+    a = np.asfortranarray(a) if name == "patches" else a
     return np.array_equal(lab.compare(a, b, "lt", kernel=name, backend=backend), a < b)
 
 
@@ -86,6 +93,11 @@ def sums(name, shape, axis, backend):
     return np.array_equal(
         lab.reduce(x, "sum", axis=axis, kernel=name, backend=backend), x.sum(axis)
     )
+
+
+def sums_on_one_multiprocessor(name, shape, backend):
+    backend.multiprocessors = 1
+    return sums(name, shape, 1, backend)
 
 
 def trials(family, name):
@@ -98,8 +110,13 @@ def trials(family, name):
         sizes = [(5, 3, 7)] + [(37, 70, 45), (131, 52, 132)] * (name != "dot") + [(3, 1100, 2)]
         return [partial(multiplies, name, *size) for size in sizes]
     if family is comparison:
-        shapes = [((1003,), (1003,)), ((7, 13), (13,))]
+        shapes = [((1003,), (1003,)), ((7, 13), (13,)), ((45, 37), (37,))]
         return [partial(compares, name, *pair) for pair in shapes]
+    if name == "teams":  # the last has several teams in a block, and several blocks to a row
+        shapes = [(259, 4), (3, 1003), (1, 50_003), (8, 7003)]
+        return [partial(sums_on_one_multiprocessor, name, shape) for shape in shapes]
+    if name == "strips":
+        return [partial(sums, name, shape, 0) for shape in [(37, 5), (5003, 45)]]
     if name == "columns":
         return [partial(sums, name, shape, 0) for shape in [(37, 5), (700, 45)]]
     sizes = [5, 301] if name.startswith(("thread", "compensated")) else [5, 1003, 40_003]

@@ -1,9 +1,10 @@
-"""out = a < b and its five kin. Every kernel takes three arrays of one shape."""
+"""out = a < b and its five kin. The first two rungs take three arrays of one shape."""
 
 import operator
 from dataclasses import dataclass
 from functools import cache
 from math import prod
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from lab.base.dtypes import DType
 from lab.base.hardware import ceil_div
 from lab.kernels import auto
 from lab.kernels.helpers.numbers import DeviceFunction, Number, device_function
-from lab.kernels.rung import Family, Problem
+from lab.kernels.helpers.positions import POSITION_BITS, Layout, Route
+from lab.kernels.rung import Family, Launch, Problem
 
-LADDER = Family(__name__, auto.for_comparison)
+Operand: TypeAlias = np.ndarray | Number
 OPERATORS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
@@ -28,9 +30,44 @@ class Comparison(Problem):
     packed: bool
     # Whether a and b are each a single value, repeated.
     scalars: tuple[bool, bool] = (False, False)
+    # Of a and b, broadcast to the output. A number on the host has none.
+    layouts: tuple[Layout | None, ...] = ()
+
+    @property
+    def routes(self) -> tuple[Route, ...]:
+        layouts = [layout or Layout.of(0, ()) for layout in self.layouts]
+        jumps = max(len(layout.axes) - 1 for layout in layouts)
+        return tuple(layout.route(jumps) for layout in layouts)
+
+    @property
+    def pitch(self) -> int:
+        """How far apart in the output the neighbours in a transposed operand are, or else zero."""
+        for layout in filter(None, self.layouts):
+            steps = [abs(axis.stride) or np.inf for axis in layout.axes]
+            if min(steps) < steps[-1] < np.inf:
+                return prod(axis.length for axis in layout.axes[steps.index(min(steps)) + 1 :])
+        return 0
 
     def grid(self, elements_a_block: int) -> tuple[int]:
         return (ceil_div(prod(self.shape), elements_a_block),)
+
+
+@dataclass(frozen=True)
+class Strided(Launch):
+    """Its kernel takes a, b and out as flat memory, the routes through a and b, and `numbers`."""
+
+    numbers: tuple[int, ...] = ()
+
+
+def too_many_positions(problem: Comparison) -> str | None:
+    return (
+        f"makes fewer than 2**{POSITION_BITS} flags"
+        if prod(problem.shape) >> POSITION_BITS
+        else None
+    )
+
+
+LADDER = Family(__name__, auto.for_comparison)
 
 
 @cache

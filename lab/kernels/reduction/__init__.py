@@ -14,10 +14,11 @@ import numpy as np
 from lab.base.dtypes import FLOAT32
 from lab.base.hardware import ceil_div
 from lab.kernels import auto
+from lab.kernels.helpers.folds import Fold, make_fold
+from lab.kernels.helpers.positions import Layout, Route
 from lab.kernels.helpers.reducers import Reducer, make_reducer
 from lab.kernels.rung import Family, Kernel, Launch, Problem
 
-LADDER = Family(__name__, auto.for_reduction)
 FLOAT32_SUM = make_reducer("sum", FLOAT32, FLOAT32)
 Rows: TypeAlias = np.ndarray  # x[row, i], or out[row, part]
 
@@ -29,12 +30,35 @@ class Reduction(Problem):
     n: int
     packed: bool = True  # rows are contiguous and aligned for vector loads
     columnar: bool = False  # neighbouring rows are neighbours in memory
+    # For the rungs that need one launch: where the rows lie, their elements, and their results.
+    layouts: tuple[Layout, ...] = ()
+    op: str = ""  # if it is more than the reducer's own total, as a mean is
+
+    @property
+    def fold(self) -> Fold:
+        return make_fold(self.op, self.reducer, self.dtype)
+
+    @property
+    def routes(self) -> tuple[Route, ...]:
+        kept, reduced, results = self.layouts
+        jumps = max(1, len(kept.axes) - 1, len(results.axes) - 1)
+        return kept.route(jumps), reduced.route(), results.route(jumps)
 
 
 @dataclass(frozen=True)
 class Pass(Launch):
     parts: int = 1
     adds_to_output: bool = False  # the output must start at zero
+
+
+@dataclass(frozen=True)
+class Sweep(Launch):
+    """A whole reduction. The gridDim.y blocks that share some rows share a ticket."""
+
+    summaries: int = 0  # that the blocks leave for the last one
+
+
+LADDER = Family(__name__, auto.for_reduction)
 
 
 def tree_plan(make_kernel: Callable[..., Kernel], elements_a_thread: int) -> Callable[..., Pass]:

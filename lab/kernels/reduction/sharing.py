@@ -1,0 +1,51 @@
+"""How `teams` and `strips` share out a row, between threads and between blocks.
+
+A thread takes a *batch* of loads at a time, which are all on their way at once. The fewer threads
+share a row, the less there is to merge. So a row gets as few as will keep the GPU busy.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from lab.base.hardware import ceil_div
+from lab.intrinsics.vectors import VECTOR_BYTES
+from lab.kernels.helpers.positions import POSITION_BITS
+from lab.kernels.reduction import Reduction
+from lab.kernels.rung import BLOCK, Parameter
+
+_BUSY, _FULL = 512, 1024  # threads on a multiprocessor
+_MOST_BATCHES = 16  # or else the last threads to start would run on alone
+_WORTH_A_TICKET = 5  # batches a thread: fewer take less time than a second round of merging
+
+
+def power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
+def loads_in_a_batch(problem: Reduction, width: int) -> int:
+    return 4 if width * problem.dtype.itemsize == VECTOR_BYTES else 8
+
+
+def threads_a_row(problem: Reduction, rows: int, batches: int, least: int = 1) -> int:
+    to_keep_busy = ceil_div(_BUSY * problem.multiprocessors, max(rows, 1))
+    return power_of_two(min(batches, max(least, to_keep_busy, batches // _MOST_BATCHES)))
+
+
+def blocks_a_row(problem: Reduction, threads: int, batches_a_thread: int) -> int:
+    """Given the threads and the batches that there would be with one."""
+    if batches_a_thread < _WORTH_A_TICKET:
+        return 1
+    return max(1, min(batches_a_thread, _FULL * problem.multiprocessors // threads))
+
+
+def block_for(threads: Callable[[Reduction], int]) -> Parameter:
+    """By default a block is small, unless more threads than that want to merge with each other."""
+    return replace(
+        BLOCK, default=lambda problem: min(max(power_of_two(threads(problem)), 128), 512)
+    )
+
+
+def too_many_positions(problem: Reduction) -> str | None:
+    if max(problem.rows, problem.n) >> POSITION_BITS:
+        return f"takes fewer than 2**{POSITION_BITS} rows, and elements in each"
+    return None
