@@ -31,7 +31,7 @@ def test_solution_is_right_on_every_backend(name, backend):
     solution = getattr(solutions, name)
     for label, case in EXERCISES[name].cases():
         arguments = case.arguments()
-        if case.predict_only or (case.is_host and backend == "sim"):
+        if case.predict_only or (case.is_host and backend.name == "sim"):
             continue  # the grader's own tests have run that on the simulator
         if case.is_host:
             there = [cuda.to_device(x) if isinstance(x, np.ndarray) else x for x in arguments]
