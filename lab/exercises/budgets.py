@@ -1,5 +1,6 @@
 """What a budget can count, and how a verdict says it."""
 
+import re
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
@@ -120,6 +121,14 @@ def amount(name: str, value: float) -> str:
     return f"{value:,.0f}" if value == int(value) else f"{value:,.2f}"
 
 
+def counted(name: str, value: float) -> str:
+    """Such as "3 launches" and "1 launch": the noun's first plural is the one that is counted."""
+    noun = WORDS[name].noun
+    if value == 1 and name != "active_lanes":
+        noun = re.sub(r"(?<=ch|ss)es\b|s\b", "", noun, count=1)
+    return f"{amount(name, value)} {noun}"
+
+
 def allowed(budget: Budget, name: str) -> str:
     least, most = (None if end is None else amount(name, end) for end in bounds(budget, name))
     if least is None or most is None:
@@ -134,7 +143,7 @@ def objection(budget: Budget, name: str, spent: float) -> str | None:
     if not is_over and (least is None or spent >= least):
         return None
     return (
-        f"It {'takes' if is_over else 'has only'} {amount(name, spent)} {words.noun}, "
+        f"It {'takes' if is_over else 'has only'} {counted(name, spent)}, "
         f"and the budget is {allowed(budget, name)}. "
         f"{words.too_much if is_over else words.too_little}"
     ).strip()

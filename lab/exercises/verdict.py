@@ -122,13 +122,12 @@ def _row(outcome: Outcome) -> tuple[str, str, str]:
     case, over = outcome.case, [failure.counter for failure in outcome.failures if failure.counter]
     kinds = dict.fromkeys(_WORDS.get(f.kind, f.kind) for f in outcome.failures if not f.counter)
     spending = [
-        f"{budgets.amount(name, outcome.spent[name])} {budgets.WORDS[name].noun} "
-        f"({budgets.allowed(case.budget, name)})"
+        f"{budgets.counted(name, outcome.spent[name])} ({budgets.allowed(case.budget, name)})"
         for name in (over if outcome.failures else outcome.spent)
     ]
     launch = f"grid {case.grid}, block {case.block}"
     if case.is_host:
-        launch = f"{len(outcome.launches)} launch{'es' * (len(outcome.launches) != 1)}"
+        launch = budgets.counted("launches", len(outcome.launches))
     said = ", ".join([*kinds, *spending])
     if case.predict_only or not outcome.is_right:
         return outcome.label, launch, said

@@ -238,3 +238,17 @@ def test_sharing_is_judged_where_there_is_work_for_the_most_threads():
             out[cuda.blockIdx.x, i] = x[cuda.blockIdx.x, i]
 
     assert Exercise("rows", "", case, [(4, 64), (9, 1)]).check(first_lane).kinds == {"sharing"}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("launches", 1, "1 launch"),
+        ("launches", 2, "2 launches"),
+        ("shared_wavefronts", 1, "1 pass through shared memory's banks"),
+        ("shared_atomic_conflicts", 1, "1 bank conflict between atomics"),
+        ("active_lanes", 1, "1 of a warp's 32 lanes at work on average"),
+    ],
+)
+def test_one_of_a_thing_is_singular(name, value, words):
+    assert budgets.counted(name, value) == words
