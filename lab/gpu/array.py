@@ -35,8 +35,6 @@ class GpuArray:
         return raw.view(view.dtype).reshape(view.shape)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        if copy is False:
-            raise ValueError("a GpuArray cannot become a NumPy array without a copy")
         return np.asarray(self.copy_to_host(), dtype)
 
     def __deepcopy__(self, memo: Any) -> "GpuArray":

@@ -17,8 +17,6 @@ from lab.base.views import Memory, View, dense_strides
 from lab.gpu import dlpack, driver, streams
 from lab.gpu.devices import GpuDevice
 
-_IMMUTABLE_LIBRARIES = ("jax", "tensorflow")  # their DLPack capsules do not say so
-
 
 class Loan(NamedTuple):
     """The owner of borrowed memory."""
@@ -41,8 +39,8 @@ def borrow(array: Any, device: GpuDevice) -> View:
         return _from_interface(array, device)
     check_gpu(index, device)
     capsule, address, is_writable, dtype, shape, strides = dlpack.opened(array)
-    is_writable &= not type(array).__module__.startswith(_IMMUTABLE_LIBRARIES)
-    return View(Memory(address, Loan(capsule, streams.ALL, is_writable)), dtype, shape, strides)
+    loan = Loan(capsule, streams.ALL, is_writable and not _is_immutable(array))
+    return View(Memory(address, loan), dtype, shape, strides)
 
 
 def hand_back(memories: Iterable[Memory]) -> None:
@@ -63,6 +61,14 @@ def _dlpack_gpu(array: Any) -> int | None:
     """The index of the GPU that an array is on, if DLPack says that it is on one."""
     kind, index = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (0, 0)
     return index if kind in (dlpack.CUDA, dlpack.CUDA_MANAGED) else None
+
+
+def _is_immutable(array: Any) -> bool:
+    """Before version 1, a DLPack capsule could not say so."""
+    if type(array).__module__.startswith(("jax", "tensorflow")):
+        return True
+    described = getattr(array, "__cuda_array_interface__", None)
+    return bool(described and described["data"][1])
 
 
 def _from_interface(array: Any, device: GpuDevice) -> View:

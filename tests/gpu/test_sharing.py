@@ -192,12 +192,15 @@ def test_pinned_memory_is_read_before_to_gpu_returns():
     assert (ours.copy_to_host() == 1).all()
 
 
-@pytest.fixture(params=["float32", "bfloat16", "interface"])
+@pytest.fixture(params=["float32", "bfloat16", "interface", "both"])
 def frozen(request):
     """Eight ones that nothing may write."""
-    if request.param == "interface":
+    if request.param in ("interface", "both"):
         x = request.getfixturevalue("cupy").ones(8, "f4")
-        return InterfaceOnly(x, data=(x.data.ptr, True))
+        marked = InterfaceOnly(x, data=(x.data.ptr, True))
+        if request.param == "both":  # only the interface says so
+            marked.__dlpack__, marked.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__
+        return marked
     return request.getfixturevalue("jax").numpy.ones(8, request.param)
 
 
@@ -236,8 +239,6 @@ def test_what_needs_a_copy_is_refused_without_one():
         np.from_dlpack(x, device="cpu", copy=False)
     with pytest.raises(BufferError):
         x.__dlpack__(dl_device=(2, 99))
-    with pytest.raises(ValueError, match="without a copy"):
-        np.asarray(x, copy=False)
 
 
 def test_a_negated_view_keeps_its_sign(torch):
