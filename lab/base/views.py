@@ -16,7 +16,8 @@ Axes: TypeAlias = tuple[int, ...]
 _remembered = lru_cache(maxsize=1024)
 
 
-@dataclass(frozen=True, eq=False)
+# Nothing changes these two, but a frozen dataclass would take a microsecond longer to make.
+@dataclass(eq=False)
 class Memory:
     """An allocation. `owner` keeps it alive, and is what its backend needs to reach it."""
 
@@ -24,7 +25,7 @@ class Memory:
     owner: Any
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class View:
     memory: Memory
     dtype: DType

@@ -155,7 +155,8 @@ def requested(backend: str) -> str:
     source = "backend"
     if isinstance(backend, str) and backend == "auto":
         backend, source = os.environ.get("KERNEL_LAB_BACKEND") or "auto", "KERNEL_LAB_BACKEND"
-    check_choice(source, backend, NAMES)
+    if type(backend) is not str or backend not in NAMES:  # every call on a GPU comes this way
+        check_choice(source, backend, NAMES)
     return backend
 
 

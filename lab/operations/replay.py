@@ -10,7 +10,6 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import wraps
-from itertools import chain
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
@@ -155,18 +154,18 @@ def replayed(writes: tuple[Any, ...] = ("out",)) -> Callable[[_Operation], _Oper
             key: list[Any] = [operation, device, len(args), *options]
             views: dict[Any, View] = {}
             memories: list[Memory] = []
-            written, target = None, None
-            for name, value in chain(enumerate(args), options.items()):
+            written = target = None
+            for name, value in [*enumerate(args), *options.items()]:
                 kind = type(value)
                 if kind in _PLAIN:
                     key.append(value)
                 elif kind is GpuArray or (kind not in _NUMBERS and is_on_gpu(value)):
-                    views[name] = view = view_of(value, name in writes, device)
-                    memories.append(memory := view.memory)
-                    place = view.offset, memory.address % _ALIGNMENT
-                    key.append((view.dtype, view.shape, view.strides, place))
-                    if name in writes:
+                    if is_written := name in writes:
                         written, target = name, value
+                    views[name] = view = view_of(value, is_written, device)
+                    memories.append(memory := view.memory)
+                    place = memory.address % _ALIGNMENT
+                    key += view.dtype, view.shape, view.strides, view.offset, place
                 elif constant := _constant(value):
                     key.append(constant)
                 else:

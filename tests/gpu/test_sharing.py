@@ -18,7 +18,7 @@ N = 1 << 16
 
 @cuda.jit
 def nap():
-    for _ in range(1000):
+    for _ in range(300):
         cuda.nanosleep(100_000)
 
 
@@ -28,7 +28,7 @@ def first_of(x, out):
 
 
 def hold(stream=0):
-    """Keep a stream busy for a tenth of a second, so that later work stays queued."""
+    """Keep a stream busy for 30 ms, so that later work stays queued."""
     nap[1, 1, cuda.external_stream(stream) if stream else 0]()
 
 
