@@ -26,8 +26,25 @@ from lab.kernels.matmul import Matmul, Tiling, tensor_core_depth, wgmma
 from lab.kernels.matmul.wgmma import DEPTH, Corner, make_stage_functions
 from lab.kernels.rung import Kernel
 
-BAND = 16  # tiles are handed out in bands this many high, so that neighbours share operands in L2
+BAND = 16  # tiles
 OUTBOX = 16 * 32  # 32-bit words in which a warp hands 16 x 64 results to TMA; it has two
+
+
+@cache
+def make_corner_of(rows: int, columns: int, high: int) -> DeviceFunction:
+    """Tiles are handed out in bands, `high` tiles high, so that neighbours share operands in L2."""
+
+    @device_function
+    def corner_of(tile: Number, down: Number, across: Number) -> Corner:
+        """Where tile number `tile` lies. Unsigned 32-bit division is the cheapest kind."""
+        batch = np.uint32(tile // np.uint32(down * across))
+        within = np.uint32(tile - batch * down * across)
+        band = np.uint32(within // np.uint32(high * across))
+        place = np.uint32(within - band * high * across)  # counted down each column of the band
+        height = np.uint32(min(down - band * high, high))
+        return batch, (band * high + place % height) * rows, place // height * columns
+
+    return corner_of
 
 
 @cache
@@ -65,18 +82,9 @@ def make_kernel(dtype: np.dtype, rows: int, columns: int, stages: int, partial: 
     fill, multiply, store = make_stage_functions(dtype, rows, columns)
     if not partial:
         store = make_store(dtype, columns, stages * (rows + columns) * DEPTH // 2)
+    corner_of = make_corner_of(rows, columns, BAND)
     count = columns // 2  # totals in each thread
     consumers = 2 * rows  # threads: a warpgroup for each 64 rows
-
-    @device_function
-    def corner_of(tile: Number, down: Number, across: Number) -> Corner:
-        """Where tile number `tile` lies. Unsigned 32-bit division is the cheapest kind."""
-        batch = np.uint32(tile // np.uint32(down * across))
-        within = np.uint32(tile - batch * down * across)
-        band = np.uint32(within // np.uint32(BAND * across))
-        place = np.uint32(within - band * BAND * across)  # counted down each column of the band
-        height = np.uint32(min(down - band * BAND, BAND))
-        return batch, (band * BAND + place % height) * rows, place // height * columns
 
     @cuda.jit(launch_bounds=(consumers + 32, 1))
     def persistent(a: TensorMap, b: TensorMap, c: TensorMap, extent: tuple[int, ...]) -> None:

@@ -1,0 +1,168 @@
+"""The blocks of a cluster take neighbouring tiles, and fetch what they share only once.
+
+               b0    b1       In a 2 x 2 cluster, blocks 0 and 2 need the same tile of a. Each
+      a0     |  0  |  2  |    fetches half of it, and TMA writes that half into both: a multicast.
+      a1     |  1  |  3  |    So L2 is read half as often. A stage is empty once all have read it.
+
+Otherwise it is `persistent`, on the ring of `helpers/ring.py`. That reads transposed operands in
+place, and lets tiles have the height at which they just fill the GPU.
+a, b and c are TensorMaps of 16-bit floats, and n is a multiple of 8.
+"""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from lab import intrinsics as ptx
+from lab.base import dtypes as dt
+from lab.base.hardware import ceil_div, round_up
+from lab.base.views import View
+from lab.intrinsics import TensorMap, unrolled
+from lab.kernels.helpers.numbers import DeviceFunction, Number, Registers, device_function
+from lab.kernels.helpers.ring import Ring, Side, make_consumer, make_producer
+from lab.kernels.helpers.tiles import tile_shape
+from lab.kernels.matmul import Matmul, Tiling, tensor_core_depth, wgmma
+from lab.kernels.matmul.persistent import make_corner_of
+from lab.kernels.matmul.wgmma import BOX, DEPTH, Corner
+from lab.kernels.rung import Kernel, Parameter
+
+BAND_ROWS = 2048  # about the side of a square of as many large tiles as run at once
+STRIP = 16  # rows of c in one `stmatrix` of each warp, and in one box that TMA stores
+
+
+@cache
+def make_store(dtype: np.dtype, rows: int, first: int) -> DeviceFunction:
+    """A warpgroup turns its totals into rows of c, 64 at a time, in its two outboxes by turns."""
+    pack = ptx.round_to_half2 if dtype == dt.FLOAT16 else ptx.round_to_bfloat2
+    strips, rounds = rows // STRIP, ceil_div(rows, 64)
+
+    @device_function
+    def store(totals: Registers, c: TensorMap, corner: Corner, sent: Number) -> Number:
+        shared = cuda.shared.array(0, np.uint16, alignment=1024)
+        (batch, top, left), t = corner, cuda.threadIdx.x
+        warpgroup, warp, lane = t >> 7, (t >> 5) & 3, t & 31
+        row = (lane & 7) + 8 * (lane >> 4)  # of the strip; each lane names 16 bytes of one
+        piece = (2 * warp + ((lane >> 3) & 1)) ^ (lane & 7)  # TMA wants them XORed with the row
+        for done in unrolled(rounds):
+            outbox = first + (2 * warpgroup + (sent & 1)) * BOX
+            for strip in unrolled(4):
+                if 4 * done + strip < strips:
+                    i = 8 * (4 * done + strip)
+                    upper = pack(totals[i], totals[i + 1]), pack(totals[i + 2], totals[i + 3])
+                    lower = pack(totals[i + 4], totals[i + 5]), pack(totals[i + 6], totals[i + 7])
+                    index = outbox + 64 * (STRIP * strip + row) + 8 * piece
+                    ptx.store_matrices_transposed(shared, index, upper + lower)
+            ptx.fence_async()
+            if lane == 0:
+                ptx.tma_store_wait(0)
+            ptx.sync_named(1 + warpgroup, 128)  # this outbox is full, and the other one is free
+            if lane == 0 and 4 * done + warp < strips:  # each warp sends a strip
+                at = batch, top + STRIP * (4 * done + warp), left + 64 * warpgroup
+                ptx.tma_store(c, at, shared, outbox + 64 * STRIP * warp)
+            sent += 1
+        return sent
+
+    return store
+
+
+@cache
+def make_kernel(layout: Ring) -> Kernel:
+    rows, columns, stages = layout.a.length, layout.b.length, layout.stages
+    high, wide = layout.b.sharers, layout.a.sharers  # the cluster, in tiles
+    produce, consume = make_producer(layout), make_consumer(layout)
+    store = make_store(layout.dtype, rows, layout.size)
+    corner_of = make_corner_of(high * rows, wide * columns, ceil_div(BAND_ROWS, high * rows))
+    blocks, count, consumers = high * wide, rows // 2, 2 * columns
+
+    @cuda.jit(launch_bounds=(consumers + 32, 1))
+    def multicast(a: TensorMap, b: TensorMap, c: TensorMap, extent: tuple[int, ...]) -> None:
+        ptx.cluster_dims(blocks)
+        tiles = cuda.shared.array(0, np.uint16, alignment=1024)
+        full, empty = cuda.shared.array(stages, np.uint64), cuda.shared.array(stages, np.uint64)
+        totals = cuda.local.array(count, np.float32, alignment=16)
+        t, (batches, down, across, steps) = cuda.threadIdx.x, extent
+        if t == consumers:
+            ptx.tma_prefetch_map(a)
+            ptx.tma_prefetch_map(b)
+            ptx.tma_prefetch_map(c)
+        if t < stages:
+            ptx.barrier_init(full, t, 1)
+            ptx.barrier_init(empty, t, blocks * consumers // 32)
+        if blocks > 1:
+            ptx.cluster_arrive_relaxed()
+            ptx.cluster_wait()  # every block's barriers are ready
+        else:
+            cuda.syncthreads()  # the barriers are ready
+        cluster, rank = divmod(np.uint32(cuda.blockIdx.x), np.uint32(blocks))
+        our_tiles = range(cluster, batches * down * across, np.uint32(cuda.gridDim.x) // blocks)
+        y, x = rank % high * rows, rank // high * columns  # where this block's tile is in each
+        ring, turn, sent = (tiles, full, empty), np.uint32(0), 0
+        if t == consumers:
+            for tile in our_tiles:
+                batch, top, left = corner_of(np.uint32(tile), down, across)
+                turn = produce(a, b, (batch, top + y, left + x), range(steps), ring, turn)
+        elif t < consumers:
+            for tile in our_tiles:
+                batch, top, left = corner_of(np.uint32(tile), down, across)
+                turn = consume(totals, steps, ring, turn)
+                sent = store(totals, c, (batch, top + y, left + x), sent)
+        if blocks > 1:
+            ptx.cluster_arrive_relaxed()
+            ptx.cluster_wait()  # nobody ends while others may still arrive at its barriers
+        ptx.tma_store_wait(0)  # shared memory must outlive the stores
+
+    return multicast
+
+
+def layout_of(problem: Matmul, rows: int, columns: int, cluster: str) -> Ring:
+    high, wide = tile_shape(cluster)
+    a, b = Side(rows, not problem.a_transposed, wide), Side(columns, problem.b_transposed, high)
+    return Ring(problem.dtype, a, b, other_bytes=columns // 64 * 2 * BOX * 2)
+
+
+def plan(problem: Matmul, rows: int, columns: int, cluster: str) -> Tiling:
+    layout, (high, wide) = layout_of(problem, rows, columns, cluster), tile_shape(cluster)
+    across, down, batches = problem.grid(high * rows, wide * columns)
+    counts = tuple(map(np.int32, (batches, down, across, ceil_div(problem.k, DEPTH))))
+    clusters = min(batches * down * across, max(problem.multiprocessors // (high * wide), 1))
+
+    def arguments(a: View, b: View, c: View) -> tuple[Any, ...]:
+        return layout.a.mapped(a), layout.b.mapped(b), TensorMap(c, STRIP), counts
+
+    return Tiling(
+        make_kernel(layout),
+        (clusters * high * wide,),
+        (2 * columns + 32,),
+        shared_bytes=layout.shared_bytes,
+        width=8,
+        depth=tensor_core_depth(problem.k),
+        keeps_layout=True,
+        alignment=16,
+        arguments=arguments,
+    )
+
+
+def _nearest_rows(problem: Matmul, rows: int, columns: int, cluster: str) -> dict[str, int]:
+    """A share of a tile is whole groups of 8 rows. Three warpgroups have few registers each."""
+    return {"rows": min(round_up(rows, 8 * tile_shape(cluster)[1]), 192 if columns == 192 else 256)}
+
+
+PARAMETERS = {
+    "rows": Parameter(range(STRIP, 257, STRIP), 256, "a thread's totals must fit its registers"),
+    "columns": Parameter((64, 128, 192), 128, "each warpgroup takes 64"),
+    "cluster": Parameter(
+        ("1x1", "1x2", "2x1", "2x2", "2x4", "4x2"), "1x2", "it has at most 8 blocks"
+    ),
+}
+RUNG = replace(
+    wgmma.RUNG,  # the same limits
+    name="multicast",
+    step=10,
+    about=__doc__,
+    plan=plan,
+    parameters=PARAMETERS,
+    substitutes=_nearest_rows,
+)
