@@ -25,6 +25,7 @@ from lab.kernels.matmul.wgmma import BOX, DEPTH, Corner
 
 SHARED_BYTES = 226 * 1024  # what sm_90 gives a block, less room for the barriers
 MOST_STAGES = 12
+FULL_MASK = 0xFFFFFFFF
 Stages: TypeAlias = tuple[Shared, Shared, Shared]  # the tiles, and the barriers `full` and `empty`
 
 
@@ -69,6 +70,23 @@ class Ring:
     @property
     def shared_bytes(self) -> int:
         return 2 * self.size + self.other_bytes
+
+
+@device_function
+def warp_number() -> Number:
+    """Through a shuffle, the compiler knows that all lanes agree, and computes once for a warp."""
+    return cuda.shfl_sync(FULL_MASK, np.int32(cuda.threadIdx.x >> 5), 0)
+
+
+@device_function
+def set_up(ring: Stages, readers: int) -> None:
+    """A warp sets barriers up one after the other, so four warps share the work."""
+    (_, full, empty), warp = ring, cuda.threadIdx.x >> 5
+    stage = 2 * (cuda.threadIdx.x & 31) + (warp & 1)
+    if warp < 2 and stage < len(full):
+        ptx.barrier_init(full, stage, 1)
+    elif warp < 4 and stage < len(full):
+        ptx.barrier_init(empty, stage, readers)
 
 
 @cache
@@ -138,8 +156,10 @@ def make_consumer(layout: Ring) -> DeviceFunction:
             ptx.barrier_arrive(empty, stage)
 
     @device_function
-    def consume(totals: Registers, steps: int, ring: Stages, turn: Number) -> Number:
-        (tiles, full, empty), warpgroup = ring, cuda.threadIdx.x >> 7
+    def consume(
+        totals: Registers, warpgroup: int, steps: int, ring: Stages, turn: Number
+    ) -> Number:
+        tiles, full, empty = ring
         for step in range(steps):
             stage, lap = turn % stages, turn // stages
             a_tile, b_box = stage * stage_size, stage * stage_size + a_size + warpgroup * BOX

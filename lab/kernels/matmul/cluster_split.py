@@ -20,7 +20,7 @@ from lab import intrinsics as ptx
 from lab.base.hardware import ceil_div, round_up
 from lab.base.views import View
 from lab.intrinsics import TensorMap, load_vector, store_vector, unrolled
-from lab.kernels.helpers.ring import Ring, Side, make_consumer, make_producer
+from lab.kernels.helpers.ring import Ring, Side, make_consumer, make_producer, set_up, warp_number
 from lab.kernels.matmul import Matmul, Matrices, Tiling, tensor_core_depth, wgmma
 from lab.kernels.matmul.wgmma import DEPTH
 from lab.kernels.rung import Kernel, Parameter
@@ -46,17 +46,16 @@ def make_kernel(layout: Ring, blocks: int) -> Kernel:
         if t == consumers:
             ptx.tma_prefetch_map(a)
             ptx.tma_prefetch_map(b)
-        if t < stages:
-            ptx.barrier_init(full, t, 1)
-            ptx.barrier_init(empty, t, consumers // 32)
+        ring, warp = (tiles, full, empty), warp_number()
+        set_up(ring, consumers // 32)
         cuda.syncthreads()  # the barriers are ready
         if blocks > 1:
             ptx.cluster_arrive_relaxed()
-        ring, my_steps = (tiles, full, empty), range(rank * steps, (rank + 1) * steps)
-        if t == consumers:
+        if warp < consumers // 32:
+            consume(totals, warp >> 2, steps, ring, np.uint32(0))
+        elif t == consumers:
+            my_steps = range(rank * steps, (rank + 1) * steps)
             produce(a, b, (batch, top, left), my_steps, ring, np.uint32(0))
-        elif t < consumers:
-            consume(totals, steps, ring, np.uint32(0))
 
         if blocks > 1:
             ptx.cluster_wait()  # every block has started, so its memory is there

@@ -21,8 +21,8 @@ from lab.base import dtypes as dt
 from lab.base.hardware import ceil_div, round_up
 from lab.base.views import View
 from lab.intrinsics import TensorMap, unrolled
-from lab.kernels.helpers.numbers import DeviceFunction, Number, Registers, device_function
-from lab.kernels.helpers.ring import Ring, Side, make_consumer, make_producer
+from lab.kernels.helpers.numbers import DeviceFunction, Registers, device_function
+from lab.kernels.helpers.ring import Ring, Side, make_consumer, make_producer, set_up, warp_number
 from lab.kernels.helpers.tiles import tile_shape
 from lab.kernels.matmul import Matmul, Tiling, tensor_core_depth, wgmma
 from lab.kernels.matmul.persistent import make_corner_of
@@ -40,12 +40,12 @@ def make_store(dtype: np.dtype, rows: int, first: int) -> DeviceFunction:
     strips, rounds = rows // STRIP, ceil_div(rows, 64)
 
     @device_function
-    def store(totals: Registers, c: TensorMap, corner: Corner, sent: Number) -> Number:
+    def store(totals: Registers, c: TensorMap, corner: Corner, warp: int, sent: int) -> int:
         shared = cuda.shared.array(0, np.uint16, alignment=1024)
-        (batch, top, left), t = corner, cuda.threadIdx.x
-        warpgroup, warp, lane = t >> 7, (t >> 5) & 3, t & 31
+        batch, top, left = corner
+        warpgroup, member, lane = warp >> 2, warp & 3, cuda.threadIdx.x & 31
         row = (lane & 7) + 8 * (lane >> 4)  # of the strip; each lane names 16 bytes of one
-        piece = (2 * warp + ((lane >> 3) & 1)) ^ (lane & 7)  # TMA wants them XORed with the row
+        piece = (2 * member + ((lane >> 3) & 1)) ^ (lane & 7)  # TMA wants them XORed with the row
         for done in unrolled(rounds):
             outbox = first + (2 * warpgroup + (sent & 1)) * BOX
             for strip in unrolled(4):
@@ -59,9 +59,9 @@ def make_store(dtype: np.dtype, rows: int, first: int) -> DeviceFunction:
             if lane == 0:
                 ptx.tma_store_wait(0)
             ptx.sync_named(1 + warpgroup, 128)  # this outbox is full, and the other one is free
-            if lane == 0 and 4 * done + warp < strips:  # each warp sends a strip
-                at = batch, top + STRIP * (4 * done + warp), left + 64 * warpgroup
-                ptx.tma_store(c, at, shared, outbox + 64 * STRIP * warp)
+            if lane == 0 and 4 * done + member < strips:  # each warp sends a strip
+                at = batch, top + STRIP * (4 * done + member), left + 64 * warpgroup
+                ptx.tma_store(c, at, shared, outbox + 64 * STRIP * member)
             sent += 1
         return sent
 
@@ -75,40 +75,44 @@ def make_kernel(layout: Ring) -> Kernel:
     produce, consume = make_producer(layout), make_consumer(layout)
     store = make_store(layout.dtype, rows, layout.size)
     corner_of = make_corner_of(high * rows, wide * columns, ceil_div(BAND_ROWS, high * rows))
-    blocks, count, consumers = high * wide, rows // 2, 2 * columns
+    blocks, count, warps = high * wide, rows // 2, columns // 16  # of consumers
 
-    @cuda.jit(launch_bounds=(consumers + 32, 1))
+    @cuda.jit(launch_bounds=(32 * warps + 32, 1))
     def multicast(a: TensorMap, b: TensorMap, c: TensorMap, extent: tuple[int, ...]) -> None:
         ptx.cluster_dims(blocks)
         tiles = cuda.shared.array(0, np.uint16, alignment=1024)
         full, empty = cuda.shared.array(stages, np.uint64), cuda.shared.array(stages, np.uint64)
         totals = cuda.local.array(count, np.float32, alignment=16)
-        t, (batches, down, across, steps) = cuda.threadIdx.x, extent
-        if t == consumers:
+        ring, (batches, down, across, steps) = (tiles, full, empty), extent
+        warp, is_producer = warp_number(), cuda.threadIdx.x == 32 * warps
+        if is_producer:
             ptx.tma_prefetch_map(a)
             ptx.tma_prefetch_map(b)
             ptx.tma_prefetch_map(c)
-        if t < stages:
-            ptx.barrier_init(full, t, 1)
-            ptx.barrier_init(empty, t, blocks * consumers // 32)
+        set_up(ring, blocks * warps)
         if blocks > 1:
             ptx.cluster_arrive_relaxed()
             ptx.cluster_wait()  # every block's barriers are ready
         else:
             cuda.syncthreads()  # the barriers are ready
-        cluster, rank = divmod(np.uint32(cuda.blockIdx.x), np.uint32(blocks))
-        our_tiles = range(cluster, batches * down * across, np.uint32(cuda.gridDim.x) // blocks)
-        y, x = rank % high * rows, rank // high * columns  # where this block's tile is in each
-        ring, turn, sent = (tiles, full, empty), np.uint32(0), 0
-        if t == consumers:
-            for tile in our_tiles:
-                batch, top, left = corner_of(np.uint32(tile), down, across)
+        tile, rank = divmod(np.uint32(cuda.blockIdx.x), np.uint32(blocks))
+        y, x = (
+            rank % high * rows,
+            rank // high * columns,
+        )  # this block's place in its cluster's tile
+        end, clusters = np.uint32(batches * down * across), np.uint32(cuda.gridDim.x) // blocks
+        turn, sent = np.uint32(0), 0
+        if warp < warps:
+            while tile < end:
+                batch, top, left = corner_of(tile, down, across)
+                turn = consume(totals, warp >> 2, steps, ring, turn)
+                sent = store(totals, c, (batch, top + y, left + x), warp, sent)
+                tile = np.uint32(tile + clusters)
+        elif is_producer:
+            while tile < end:
+                batch, top, left = corner_of(tile, down, across)
                 turn = produce(a, b, (batch, top + y, left + x), range(steps), ring, turn)
-        elif t < consumers:
-            for tile in our_tiles:
-                batch, top, left = corner_of(np.uint32(tile), down, across)
-                turn = consume(totals, steps, ring, turn)
-                sent = store(totals, c, (batch, top + y, left + x), sent)
+                tile = np.uint32(tile + clusters)
         if blocks > 1:
             ptx.cluster_arrive_relaxed()
             ptx.cluster_wait()  # nobody ends while others may still arrive at its barriers
