@@ -117,6 +117,10 @@ class Pricer:
             # Writing among reads is slower than either alone, as a copy shows.
             bandwidth = 1 / (2 / gpu.dram_copy_bandwidth - 1 / gpu.dram_read_bandwidth)
             scattered = gpu.dram_scattered_writes_per_second
+            if (
+                node.kind == "store"
+            ):  # a stray part of a sector holds its place until the rest comes
+                in_l2 += (1 - filled) * traffic.dram_lines * traffic.at_random / scattered
         if not place.is_background:
             cycles[L1] = max(cycles[L1], lines * (_SENDING_A_READ if is_load else _SENDING_A_WRITE))
         if node.kind == "atomic":

@@ -254,7 +254,9 @@ class Analysis:
         between = np.minimum(clock[time] - clock[earlier], room @ first)
         sparseness = LINE / SECTOR * (t.weight @ t.starts_line) / (t.weight @ t.width or 1)
         lost_by_l1 = _overflow(between * resident * sqrt(sparseness), l1_bytes)
-        lost_by_l2 = _overflow(between * resident * active, gpu.l2_usable_bytes)
+        # L2 keeps a line's room for even one sector, so a single request of each warp can fill it.
+        at_once = self._lines_at_once(t)[order] * LINE
+        lost_by_l2 = _overflow((between + at_once) * resident * active, gpu.l2_usable_bytes)
         missed = np.where(first, 1, lost_by_l1)
         # Warps that ask for a sector at the same time all wait for it.
         leader = np.maximum.accumulate(np.where(first | (time != earlier), np.arange(len(time)), 0))
@@ -281,15 +283,21 @@ class Analysis:
         everything, in_a_wave = sum(f.distinct for f in every), sum(f.in_a_wave for f in every)
         all_written = sum(f.distinct for f in writes.values())
         leaves_l2 = max(1 - _DIRTY_SHARE * gpu.l2_bytes / (all_written or 1), 0)
-        again = lost_by_l2 * ~first * t.width * SECTOR * (everything > gpu.l2_usable_bytes)
+        lost_by_l2 *= ~first * (everything > gpu.l2_usable_bytes)
         dram, is_cold, common, at_random = np.zeros((4, len(home)))
+        # Each half of L2 keeps its own copy of what is read from all over the GPU.
+        roaming = sum(max(reads[h].roaming, writes[h].roaming) for h in homes)
+        strays = max(1 - gpu.l2_bytes / 2 / (roaming or 1), 0)
+        crowded_out = float(_overflow(np.array(in_a_wave), gpu.l2_usable_bytes))
+        roams = np.isin(home, [h for h in homes if reads[h].is_random or writes[h].is_random])
+        again = np.where(roams, np.minimum(lost_by_l2, strays), lost_by_l2) * t.width * SECTOR
         for number in homes:
             here, read, write = home == number, reads[number], writes[number]
             is_warm = number in self.warm
-            fetched = read.from_dram(in_a_wave, gpu.l2_usable_bytes) - read.distinct * is_warm
-            stored = write.from_dram(in_a_wave, gpu.l2_usable_bytes) * leaves_l2
+            fetched = read.from_dram(strays, crowded_out) - read.distinct * is_warm
+            stored = write.from_dram(strays, crowded_out) * leaves_l2
             dram += here * is_read * (burst_bytes * fetched / (read.by_blocks or 1) + again)
-            dram += here * dirty * stored / (write.by_blocks or 1)
+            dram += here * (dirty * stored / (write.by_blocks or 1) + is_write * again)
             # The blocks of the first wave all wait for DRAM, even if they fetch the same data.
             waves = max(prod(blocks.grid) / (resident * active), 1)
             in_step = 0 if is_warm else _IN_STEP / waves
@@ -301,6 +309,7 @@ class Analysis:
                 kept = min(l1_bytes * _FULL_AT / read.distinct, 1)
                 found = kept * max(1 - read.distinct * active / read.by_blocks, 0)
                 missed, awaited = (np.where(here, x * (1 - found), x) for x in (missed, awaited))
+        at_random = np.maximum(at_random, again > 0)  # stray sectors come and go in no order
         missed, awaited = np.where(skips_l1, 1, missed), np.where(skips_l1, 1, awaited)
         waits_for_dram = awaited * np.maximum(is_cold, again > 0)
 
@@ -330,6 +339,13 @@ class Analysis:
             )
             own.l2_sectors = max(own.l2_sectors, sectors)
             own.misses_l1, own.misses_l2, own.in_common, own.at_random = np.minimum(chances, 1)
+
+    def _lines_at_once(self, t: _Touches) -> np.ndarray:
+        """For each touch, the lines that its block reaches in that one access."""
+        access = t.time * len(self.sample.blocks.numbers) + t.block
+        order = np.lexsort((t.sector, access))
+        is_new = _differs(access[order]) | _differs(t.sector[order] >> 2)
+        return np.bincount(access[order], is_new)[access]
 
     def _footprint(
         self, t: _Touches, home: int, chosen: np.ndarray, nbytes: np.ndarray
@@ -374,12 +390,14 @@ class _Footprint(NamedTuple):
     in_a_wave: float
     is_random: bool
 
-    def from_dram(self, in_a_wave: float, capacity: float) -> float:
-        """`in_a_wave` is for all arrays together."""
+    @property
+    def roaming(self) -> float:
+        return self.distinct * self.is_random
+
+    def from_dram(self, strays: float, crowded_out: float) -> float:
+        """Given the chances that L2 has lost what is used again: at random, and in order."""
         again = max(self.by_waves - self.distinct, 0)
-        if self.is_random:
-            return self.distinct + again * max(1 - capacity / self.distinct, 0)
-        return self.distinct + again * float(_overflow(np.array(in_a_wave), capacity))
+        return self.distinct + again * (strays if self.is_random else crowded_out)
 
 
 def _overflow(nbytes: np.ndarray, capacity: float) -> np.ndarray:

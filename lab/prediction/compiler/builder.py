@@ -208,7 +208,7 @@ def _find_range(node: Node) -> None:
             low, high = a / 2**divisor, b / 2**divisor
         case Op.FLOOR_DIVIDE if divisor:
             low, high = a / divisor, b / divisor
-        case Op.MODULO if divisor:
+        case Op.MODULO if divisor and a >= 0:  # otherwise the compiler cannot tell its sign
             low, high = 0, divisor - 1
         case Op.AND:
             node.zeros = max(zeros)

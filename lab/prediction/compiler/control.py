@@ -22,6 +22,8 @@ _MOST_UNROLLED_INSTRUCTIONS = 700
 # An innermost loop is judged by what Numba hands over, before any round is simplified. That limit
 # is waived if unrolling may put a local array in registers.
 _MOST_UNROLLED_WEIGHT = 1000
+# The same waiver holds for a nest whose inner `range` has another length in each round.
+_MOST_UNEVEN_ROUNDS = 4
 _WEIGHTS = {Op.CONSTANT: 0, Op.ITEM: 0, Op.TUPLE: 0, Op.COMPARE: 4, Op.MATH: 20}
 _MOST_INSTRUCTIONS = 200_000
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
@@ -54,6 +56,7 @@ class Walker:
         self.loops: list[RolledLoop] = []
         self._calls: list[graph.Function] = []
         self._weight = self._loops_met = self._local_accesses = 0
+        self._lengths: list[tuple[graph.Loop, int]] = []  # of the `range` loops unrolled so far
         self._file = builder.site.line.file
 
     def call(self, function: graph.Function, args: list[Any], path: Path) -> list[Path]:
@@ -183,7 +186,7 @@ class Walker:
         self, outline: _Outline, first: int, last: int, path: Path, arrivals: Arrivals
     ) -> None:
         self._loops_met += 1
-        header, start = outline.blocks[first], self.b.size
+        header, start, earlier = outline.blocks[first], self.b.size, len(self._lengths)
         weight, met = self._weight, (self._loops_met, self._local_accesses)
         source, end = header.starts, header.terminator
         assert source is not None
@@ -195,11 +198,16 @@ class Walker:
             self._block(header, path, arrivals)
             self._walk(outline, first + 1, last, arrivals)
             if not (paths := arrivals.pop(header, None)):
+                if _is_range(source) and not is_forced:
+                    self._lengths.append((source, rounds))
                 return
             path, size = self._merged(paths, outline.live[header]), self.b.size - start
             is_long = rounds >= _MOST_UNROLLED_ROUNDS or size > _MOST_UNROLLED_INSTRUCTIONS
             if (self._loops_met, self._local_accesses) == met:
                 is_long |= self._weight - weight > _MOST_UNROLLED_WEIGHT
+            if self._local_accesses == met[1] and rounds >= _MOST_UNEVEN_ROUNDS:
+                inner = set(self._lengths[earlier:])
+                is_long |= len(inner) > len(dict(inner))
             if (is_long and not is_forced) or size > _MOST_INSTRUCTIONS:
                 break
             if not self._is_decided(header, path, is_forced):

@@ -27,6 +27,8 @@ RECONVERGENCE = 1.0  # after a branch that may part a warp
 
 _WIDE_DIVISION = Cost(integer=17, special=1, conversion=2, control=5, multiply=17)
 _NARROW_DIVISION = Cost(integer=8, special=1, conversion=2, multiply=9)
+# By a power of two, in 32 and in 64 bits: it rounds towards zero, and then corrects negative ones.
+_SIGNED_SHIFT = Cost(integer=5, multiply=1.5), Cost(integer=7.5, multiply=2.5)
 _DIVIDE = Cost(float32=6, special=1, control=3), Cost(2, 3, 8, 1, control=3)
 _POWER = Cost(14, 48, 0, 2, 2, control=4), Cost(45, 4, 95, 1, 2, 0, 14, 35)
 _ROUND = Cost(conversion=1), Cost(conversion=1)
@@ -158,7 +160,7 @@ def _on_integers(node: Node) -> Cost:
             return Cost(integer=size * 0.6, multiply=size * 0.4)
         case Op.FLOOR_DIVIDE | Op.MODULO:
             if is_power_of_two:
-                return Cost(integer=size if first.low >= 0 or op is Op.MODULO else 3 * size)
+                return Cost(integer=size) if first.low >= 0 else _SIGNED_SHIFT[node.is_wide]
             if known is not None:
                 return Cost(integer=8 if first.low < 0 else 1, multiply=11 if first.is_wide else 2)
             return _WIDE_DIVISION if first.is_wide or last.is_wide else _NARROW_DIVISION

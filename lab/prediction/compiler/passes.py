@@ -30,7 +30,7 @@ def finish(code: FlatKernel, fastmath: bool) -> None:
             users[arg].append(node)
     _find_varying(code, users)
     _find_wide(code)
-    _merge_shared_accesses(code)
+    _merge_accesses(code)
     divided, fused = set(), set[Node]()
     for node in code.nodes():
         own = users[node]
@@ -126,14 +126,20 @@ def _find_wide(code: FlatKernel) -> None:
             pending += node.args if is_choosy(node) else ()
 
 
-def _merge_shared_accesses(code: FlatKernel) -> None:
-    """Neighbouring loads of shared memory become one, if their alignment can be proved."""
+def _merge_accesses(code: FlatKernel) -> None:
+    """Neighbouring loads of shared memory become one, if their alignment can be proved.
+
+    So do the stores that clear a local array.
+    """
     for region in code.regions:
         runs: dict[object, dict[int, Node]] = defaultdict(dict)
         for node in region.nodes:
             if node.kind == "load" and node.place and node.place.space == "shared":
                 base, offset = split(node.args[0])
                 runs[base, node.after, node.place.nbytes][offset] = node
+            elif node.kind == "store" and node.place and node.place.space == "local":
+                if all(arg.is_constant for arg in node.args):
+                    runs[node.place.nbytes][int(node.args[0].value)] = node
         for run in runs.values():
             base = split(next(iter(run.values())).args[0])[0]
             for width in (16, 8, 4):
