@@ -8,6 +8,9 @@ GPU they aim at speed, and on the simulator at a short wait, which favours simpl
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from lab.base.dtypes import HALVES
+from lab.kernels.helpers import ring_times
+
 if TYPE_CHECKING:
     from lab.kernels.comparison import Comparison
     from lab.kernels.matmul import Matmul
@@ -23,6 +26,8 @@ def for_matmul(problem: "Matmul") -> Iterator[str]:
     else:
         if k >= 256 and (outputs <= 256 or n <= 2):  # a thread an output would leave the GPU idle
             yield "dot"
+        if k >= 16 and max(m, n) >= 32 and problem.dtype in HALVES:
+            yield from _on_the_ring(problem)
         if min(m, k, n) >= 32:
             yield from ("persistent", "mma")
         if min(m, n) >= 48 and outputs * k >= 1 << 26:
@@ -30,6 +35,14 @@ def for_matmul(problem: "Matmul") -> Iterator[str]:
         if min(m, k, n) >= 16:
             yield "tiled"
     yield "naive"
+
+
+def _on_the_ring(problem: "Matmul") -> Iterator[str]:
+    both = ring_times.best_multicast(problem), ring_times.best_split(problem)
+    best = min(both, key=lambda estimate: estimate.microseconds)
+    if 2 * best.blocks < problem.multiprocessors and best.microseconds > 40 and problem.batch == 1:
+        yield "persistent"  # it can cut a very long k into more parts than a cluster has blocks
+    yield best.rung
 
 
 def for_comparison(problem: "Comparison") -> Iterator[str]:

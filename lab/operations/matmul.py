@@ -20,6 +20,7 @@ from lab.operations.call import AnyArray, Call, Choice
 from lab.operations.replay import replayed
 
 _SPLIT_STEP = 64  # a multiple of every rung's step along k
+_LINE_BYTES = 128
 
 
 @replayed()
@@ -115,11 +116,23 @@ def _is_ready(stack: View, dtype: DType, alignment: int) -> bool:
     return packed and stack.dtype == dtype
 
 
-def _fitted(call: Call, stack: View, size: tuple[int, ...], dtype: DType, alignment: int) -> View:
-    """A stack of matrices in the dtype, size and alignment that the kernel needs."""
+def _fitted(
+    call: Call,
+    stack: View,
+    size: tuple[int, ...],
+    dtype: DType,
+    alignment: int,
+    whole_lines: bool = False,
+) -> View:
+    """A stack of matrices in the dtype, size and alignment that the kernel needs.
+
+    With `whole_lines`, the long rows of a copy start on cache lines, from which they load fastest.
+    """
     if stack.shape[1:] == size and _is_ready(stack, dtype, alignment):
         return stack
     distinct = stack if stack.strides[0] else stack.part(0, 0, 1)  # copy a repeated matrix once
+    if whole_lines and size[1] * dtype.itemsize >= 4 * _LINE_BYTES:
+        alignment = _LINE_BYTES
     pitch = round_up(size[1], max(alignment // dtype.itemsize, 1))
     copy = call.empty((distinct.shape[0], size[0], pitch), dtype)
     call.backend.launch(*staging.resize(distinct, copy))
@@ -165,7 +178,8 @@ class _Multiplier:
 
         def kept(stack: View, transposed: bool, promised: int) -> View:
             stored, alignment = _turned(stack, transposed), max(tiling.alignment, promised)
-            return _turned(_fitted(call, stored, stored.shape[1:], dtype, alignment), transposed)
+            ready = _fitted(call, stored, stored.shape[1:], dtype, alignment, whole_lines=True)
+            return _turned(ready, transposed)
 
         a = kept(a, problem.a_transposed, problem.a_alignment)
         return a, kept(b, problem.b_transposed, problem.b_alignment)

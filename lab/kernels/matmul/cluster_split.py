@@ -5,10 +5,12 @@
     block 2: last third         --/ \\-->  rows 16-23, 40-47, ...
 
 This fills the GPU when c has few tiles, with no second kernel and in a fixed order. It multiplies
-on the ring of `helpers/ring.py`, whose tiles can be as low as 8 rows.
+on the ring of `helpers/ring.py`, whose tiles can be as low as 8 rows, but no narrower than 64
+columns. So if c is narrower than that, it computes c's transpose.
 a and b are TensorMaps of 16-bit floats, in either layout. c may have any size.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -20,6 +22,7 @@ from lab import intrinsics as ptx
 from lab.base.hardware import ceil_div, round_up
 from lab.base.views import View
 from lab.intrinsics import TensorMap, load_vector, store_vector, unrolled
+from lab.kernels.helpers import ring_times
 from lab.kernels.helpers.ring import Ring, Side, make_consumer, make_producer, set_up, warp_number
 from lab.kernels.matmul import Matmul, Matrices, Tiling, tensor_core_depth, wgmma
 from lab.kernels.matmul.wgmma import DEPTH
@@ -88,10 +91,13 @@ def layout_of(problem: Matmul, rows: int, columns: int, blocks: int) -> Ring:
 
 
 def plan(problem: Matmul, rows: int, columns: int, blocks: int) -> Tiling:
+    is_turned = ring_times.is_narrow(problem)
+    problem = ring_times.turned(problem) if is_turned else problem
     layout, steps = layout_of(problem, rows, columns, blocks), ceil_div(problem.k, DEPTH * blocks)
     across, down, batches = problem.grid(rows, columns)
 
     def arguments(a: View, b: View, c: View) -> tuple[Any, ...]:
+        a, b, c = (b, a, c.transposed((0, 2, 1))) if is_turned else (a, b, c)
         return layout.a.mapped(a), layout.b.mapped(b), c, np.int32(steps)
 
     return Tiling(
@@ -106,13 +112,15 @@ def plan(problem: Matmul, rows: int, columns: int, blocks: int) -> Tiling:
     )
 
 
-PARAMETERS = {
-    "rows": Parameter(
-        (8, 16, 24, 32, 48, 64, 96, 128), 64, "the totals pass through shared memory"
-    ),
-    "columns": Parameter((64, 128), 64, "each warpgroup takes 64"),
-    "blocks": Parameter(range(1, 9), 2, "a cluster has at most 8 blocks"),
-}
+def _parameter(name: str, choices: Sequence[Any], why: str) -> dict[str, Parameter]:
+    return {name: Parameter(choices, lambda p: ring_times.best_split(p).settings[name], why)}
+
+
+PARAMETERS = (
+    _parameter("rows", ring_times.SPLIT_ROWS, "the totals pass through shared memory")
+    | _parameter("columns", ring_times.SPLIT_COLUMNS, "each warpgroup takes 64")
+    | _parameter("blocks", ring_times.SPLIT_BLOCKS, "a cluster has at most 8 blocks")
+)
 RUNG = replace(  # with the same limits
     wgmma.RUNG, name="cluster_split", step=11, about=__doc__, plan=plan, parameters=PARAMETERS
 )

@@ -9,6 +9,7 @@ place, and lets tiles have the height at which they just fill the GPU.
 a, b and c are TensorMaps of 16-bit floats, and n is a multiple of 8.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -18,9 +19,10 @@ from numba import cuda
 
 from lab import intrinsics as ptx
 from lab.base import dtypes as dt
-from lab.base.hardware import ceil_div, round_up
+from lab.base.hardware import ceil_div
 from lab.base.views import View
 from lab.intrinsics import TensorMap, unrolled
+from lab.kernels.helpers import ring_times
 from lab.kernels.helpers.numbers import DeviceFunction, Registers, device_function
 from lab.kernels.helpers.ring import Ring, Side, make_consumer, make_producer, set_up, warp_number
 from lab.kernels.helpers.tiles import tile_shape
@@ -96,10 +98,7 @@ def make_kernel(layout: Ring) -> Kernel:
         else:
             cuda.syncthreads()  # the barriers are ready
         tile, rank = divmod(np.uint32(cuda.blockIdx.x), np.uint32(blocks))
-        y, x = (
-            rank % high * rows,
-            rank // high * columns,
-        )  # this block's place in its cluster's tile
+        y, x = rank % high * rows, rank // high * columns  # its place in its cluster's tile
         end, clusters = np.uint32(batches * down * across), np.uint32(cuda.gridDim.x) // blocks
         turn, sent = np.uint32(0), 0
         if warp < warps:
@@ -113,9 +112,10 @@ def make_kernel(layout: Ring) -> Kernel:
                 batch, top, left = corner_of(tile, down, across)
                 turn = produce(a, b, (batch, top + y, left + x), range(steps), ring, turn)
                 tile = np.uint32(tile + clusters)
-        if blocks > 1:
-            ptx.cluster_arrive_relaxed()
-            ptx.cluster_wait()  # nobody ends while others may still arrive at its barriers
+            if blocks > 1:  # a block must not end while others may still arrive at its barriers
+                for last in range(turn, turn + stages):
+                    stage, lap = np.uint32(last) % stages, np.uint32(last) // stages
+                    ptx.barrier_wait(empty, stage, (lap + 1) & 1)
         ptx.tma_store_wait(0)  # shared memory must outlive the stores
 
     return multicast
@@ -131,7 +131,9 @@ def plan(problem: Matmul, rows: int, columns: int, cluster: str) -> Tiling:
     layout, (high, wide) = layout_of(problem, rows, columns, cluster), tile_shape(cluster)
     across, down, batches = problem.grid(high * rows, wide * columns)
     counts = tuple(map(np.int32, (batches, down, across, ceil_div(problem.k, DEPTH))))
-    clusters = min(batches * down * across, max(problem.multiprocessors // (high * wide), 1))
+    tiles = batches * down * across
+    waves = ceil_div(tiles, ring_times.clusters_at_once(problem, high * wide))
+    clusters = ceil_div(tiles, waves)  # more would end no sooner
 
     def arguments(a: View, b: View, c: View) -> tuple[Any, ...]:
         return layout.a.mapped(a), layout.b.mapped(b), TensorMap(c, STRIP), counts
@@ -150,17 +152,18 @@ def plan(problem: Matmul, rows: int, columns: int, cluster: str) -> Tiling:
 
 
 def _nearest_rows(problem: Matmul, rows: int, columns: int, cluster: str) -> dict[str, int]:
-    """A share of a tile is whole groups of 8 rows. Three warpgroups have few registers each."""
-    return {"rows": min(round_up(rows, 8 * tile_shape(cluster)[1]), 192 if columns == 192 else 256)}
+    return {"rows": min(rows, ring_times.most_rows(columns))}
 
 
-PARAMETERS = {
-    "rows": Parameter(range(STRIP, 257, STRIP), 256, "a thread's totals must fit its registers"),
-    "columns": Parameter((64, 128, 192), 128, "each warpgroup takes 64"),
-    "cluster": Parameter(
-        ("1x1", "1x2", "2x1", "2x2", "2x4", "4x2"), "1x2", "it has at most 8 blocks"
-    ),
-}
+def _parameter(name: str, choices: Sequence[Any], why: str) -> dict[str, Parameter]:
+    return {name: Parameter(choices, lambda p: ring_times.best_multicast(p).settings[name], why)}
+
+
+PARAMETERS = (
+    _parameter("rows", ring_times.MULTICAST_ROWS, "a thread's totals must fit its registers")
+    | _parameter("columns", ring_times.MULTICAST_COLUMNS, "each warpgroup takes 64")
+    | _parameter("cluster", tuple(ring_times.CLUSTERS), "larger ones leave multiprocessors idle")
+)
 RUNG = replace(
     wgmma.RUNG,  # the same limits
     name="multicast",
