@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from datetime import datetime
 from importlib.metadata import PackageNotFoundError, version
+from importlib.util import find_spec
 from pathlib import Path
 
 import lab
@@ -18,7 +19,8 @@ from lab.operations import backends
 # In a container the only user is often root, whom JupyterLab would refuse.
 _JUPYTER = ("--ip=127.0.0.1", "--allow-root")
 _COURSE = Path("kernel-lab-course")
-_BENCHMARKS = ("gpu", "host", "sim", "prediction", "panels")
+_ON_A_GPU = ("gpu", "shapes", "host")
+_BENCHMARKS = (*_ON_A_GPU, "sim", "prediction", "panels")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -63,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("--only", choices=_BENCHMARKS, help="by default, all that can run here")
     bench.add_argument("--sweep", action="store_true", help="also time every rung, for the panels")
     bench.add_argument("--save", type=Path, metavar="FILE", help="where GPU timings go")
+    bench.add_argument("--seed", type=int, default=0, help="from which shapes are drawn")
     bench.set_defaults(action=_bench)
 
     calibrate = commands.add_parser("calibrate", help="measure this GPU, to predict its times")
@@ -205,8 +208,8 @@ def _run(options: argparse.Namespace) -> int:
 
 def _bench(options: argparse.Namespace) -> None:
     chosen = [options.only] if options.only else _BENCHMARKS
-    insists = options.only in ("gpu", "host") or options.sweep or options.save
-    if (missing := status.missing()) and {"gpu", "host"} & set(chosen):
+    insists = options.only in _ON_A_GPU or options.sweep or options.save
+    if (missing := status.missing()) and set(_ON_A_GPU) & set(chosen):
         if insists:
             raise _MistakeError(f"timing kernels needs a GPU, and {missing}")
         print(f"No GPU benchmarks, because {missing}\n")
@@ -214,10 +217,17 @@ def _bench(options: argparse.Namespace) -> None:
         from lab.bench import gpu
 
         gpu.run(options.save or Path(f"timings-{datetime.now():%Y%m%d-%H%M%S}.json"), options.sweep)
+    if "shapes" in chosen and not missing:
+        from lab.bench import shapes
+
+        if find_spec("torch"):
+            shapes.run(abs(options.seed))
+        elif options.only:
+            raise _MistakeError("the peer for drawn shapes is PyTorch, which is not installed")
     if "host" in chosen and not missing:
         from lab.bench import host
 
-        host.run()
+        host.run(abs(options.seed))
     if "sim" in chosen:
         from lab.bench import simulator
 

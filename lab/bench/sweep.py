@@ -1,15 +1,17 @@
 """Every rung by dtype, size and first parameter, for the panels of people who have no GPU."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from functools import partial
 from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from lab.bench import compiling
 from lab.bench.workloads import Workload
 from lab.kernels.rung import Rung
+from lab.operations import tasks
+from lab.operations.backends import Planner
+from lab.operations.call import Call
 from lab.operations.tasks import LADDERS
 from lab.recordings import Entry
 
@@ -48,24 +50,22 @@ def _settings() -> list[_Setting]:
     return found
 
 
-def _works(setting: _Setting) -> bool:
-    """Checks a setting at one size, which also compiles it into the cache on disk."""
-    shape = _SHAPES[setting.op][3]
-    try:
-        Workload(setting.op, setting.dtype, shape).check(setting.kernel, setting.tuning)
-    except ValueError:  # the rung refuses this dtype or this GPU
-        return False
-    return True
+def _plan(setting: _Setting, backend: Planner) -> None:
+    for shape in _SHAPES[setting.op]:
+        task = tasks.named(setting.op, setting.dtype, shape)
+        task.run(Call(backend, setting.tuning), task.stand_ins(), setting.kernel, None)
 
 
 def measure() -> list[Entry]:
     settings = _settings()
-    with ProcessPoolExecutor(min(os.cpu_count() or 1, 12), get_context("spawn")) as pool:
-        verdicts = list(tqdm(pool.map(_works, settings), "Compiling", len(settings), leave=False))
-    usable = [setting for setting, works in zip(settings, verdicts, strict=True) if works]
+    kernels = compiling.ahead([partial(_plan, setting) for setting in settings])
+    usable = [setting for setting, count in zip(settings, kernels, strict=True) if count]
     entries: list[Entry] = []
     for op, dtype in tqdm(_WORK, "Timing", leave=False):
         going = [setting for setting in usable if (setting.op, setting.dtype) == (op, dtype)]
+        checked = Workload(op, dtype, _SHAPES[op][3])
+        for setting in going:
+            checked.check(setting.kernel, setting.tuning)
         for shape in _SHAPES[op]:
             work = Workload(op, dtype, shape)
             timed = [work.time(setting.kernel, setting.tuning, repeats=5) for setting in going]

@@ -6,19 +6,6 @@ from lab.bench.workloads import Workload
 from lab.recordings import Entry
 
 _LONG = (1 << 28,)
-_OTHER_SHAPES = [
-    (1, 1024, 1024, 1024),
-    (1, 1777, 1779, 1781),
-    (1, 2504, 2504, 2504),
-    (1, 3000, 3000, 3000),
-    (1, 4095, 4097, 4093),
-    (1, 8192, 512, 2048),
-    (1, 512, 32768, 512),
-    (1, 16384, 4096, 128),
-    (1, 64, 8192, 16384),
-    (64, 512, 512, 512),
-    (4096, 128, 128, 128),
-]
 
 
 def _work() -> Iterator[tuple[Workload, str]]:
@@ -28,12 +15,8 @@ def _work() -> Iterator[tuple[Workload, str]]:
     yield Workload("matmul", "float16", cube), "mma"
     for dtype in ("float16", "bfloat16"):
         yield Workload("matmul", dtype, (1, 8192, 8192, 8192)), "auto"
-    for dtype in ("float32", "float16"):
-        yield from ((Workload("matmul", dtype, shape), "auto") for shape in _OTHER_SHAPES)
-    for dtype in ("float32", "float16", "int32"):
-        yield from ((Workload(op, dtype, _LONG), "auto") for op in ("sum", "max", "argmax"))
-    yield from ((Workload("sum", "float32", (16384, 16384), axis=n), "auto") for n in (1, 0))
-    yield from ((Workload("lt", dtype, _LONG), "auto") for dtype in ("float32", "float16", "uint8"))
+    for op in ("sum", "lt"):
+        yield from ((Workload(op, dtype, _LONG), "auto") for dtype in ("float32", "float16"))
 
 
 def measure() -> list[Entry]:
