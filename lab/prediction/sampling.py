@@ -309,7 +309,8 @@ def _must_be_exact(code: FlatKernel, loop: RolledLoop, needed: set[Node]) -> boo
 
 def _ends_only_by_count(code: FlatKernel, loop: RolledLoop) -> bool:
     later = code.regions[loop.first + 1 : loop.last + 1]
-    return all(edge.target.number <= loop.last for region in later for edge in region.edges)
+    returns = any(not region.edges for region in later)
+    return not returns and all(e.target.number <= loop.last for r in later for e in r.edges)
 
 
 def _within(mask: np.ndarray, new: Any, old: Any) -> Any:

@@ -280,17 +280,18 @@ class Analysis:
         dirty = dirtied * t.width * SECTOR
         writes = {h: self._footprint(t, h, (home == h) & is_write, dirty) for h in homes}
         every = [*reads.values(), *writes.values()]
-        everything, in_a_wave = sum(f.distinct for f in every), sum(f.in_a_wave for f in every)
+        in_a_wave = sum(f.in_a_wave for f in every)
         all_written = sum(f.distinct for f in writes.values())
         leaves_l2 = max(1 - _DIRTY_SHARE * gpu.l2_bytes / (all_written or 1), 0)
-        lost_by_l2 *= ~first * (everything > gpu.l2_usable_bytes)
         dram, is_cold, common, at_random = np.zeros((4, len(home)))
         # Each half of L2 keeps its own copy of what is read from all over the GPU.
         roaming = sum(max(reads[h].roaming, writes[h].roaming) for h in homes)
         strays = max(1 - gpu.l2_bytes / 2 / (roaming or 1), 0)
         crowded_out = float(_overflow(np.array(in_a_wave), gpu.l2_usable_bytes))
         roams = np.isin(home, [h for h in homes if reads[h].is_random or writes[h].is_random])
-        again = np.where(roams, np.minimum(lost_by_l2, strays), lost_by_l2) * t.width * SECTOR
+        again = (
+            np.minimum(lost_by_l2, np.where(roams, strays, crowded_out)) * ~first * t.width * SECTOR
+        )
         for number in homes:
             here, read, write = home == number, reads[number], writes[number]
             is_warm = number in self.warm

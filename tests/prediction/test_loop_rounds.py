@@ -95,3 +95,30 @@ def test_a_state_stays_in_registers_unless_another_array_may_overlap_it():
     assert many.dram_bytes == pytest.approx(2 * 8 * 2**24, rel=0.1)
     few, many = stirs(other=True)
     assert many.resources["l2"] == pytest.approx(2 * few.resources["l2"], rel=0.1)
+
+
+@cuda.jit
+def wrapped_around(x):
+    x[cuda.grid(1)] = x[cuda.grid(1) % 256]
+
+
+@cuda.jit
+def in_place(x):
+    x[cuda.grid(1)] += x[cuda.grid(1)]
+
+
+def test_a_remainder_of_a_signed_number_is_no_single_instruction():
+    assert 9 <= instructions(wrapped_around, VECTOR) - instructions(in_place, VECTOR) <= 18
+
+
+@cuda.jit
+def uneven_nest(x):
+    value = x[cuda.grid(1)]
+    for stage in range(1, 6):
+        for bit in range(stage):
+            value = max(value, cuda.shfl_xor_sync(-1, value, 1 << bit))
+    x[cuda.grid(1)] = value
+
+
+def test_an_uneven_nest_stays_rolled():
+    assert instructions(uneven_nest, VECTOR) > 145  # its machine code's length; unrolled, 58

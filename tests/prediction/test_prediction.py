@@ -236,6 +236,40 @@ def test_a_search_that_breaks_early_is_not_charged_its_whole_range(spacing):
     assert looping.instructions < breaking.instructions < 3 * looping.instructions
 
 
+def test_leaving_a_loop_by_return_costs_what_break_does():
+    def first_free(returns):
+        @cuda.jit
+        def kernel(taken, out):
+            i = cuda.grid(1)
+            for colour in range(taken.shape[1]):
+                clashes = 0
+                for k in range(taken.shape[2]):
+                    clashes += taken[i, colour, k]
+                if not clashes:
+                    out[i] = colour
+                    if returns:
+                        return
+                    break
+            out[i] += 1
+
+        taken = np.random.default_rng(0).random((1024, 200, 8)) < 0.1
+        return lab.predict_kernel(kernel, 8, 128, taken, np.zeros(1024, np.int32)).instructions
+
+    assert first_free(True) == pytest.approx(first_free(False), rel=0.1)
+
+
+def test_gathers_from_two_tables_share_the_l2_cache():
+    @cuda.jit
+    def twice(first, second, index, out):
+        i = cuda.grid(1)
+        out[i] = first[index[i]] + second[index[i]]
+
+    n = 6_000_000  # either table would fit alone
+    index = np.random.default_rng(0).integers(n, size=n, dtype=np.int32)
+    found = lab.predict_kernel(twice, n // 128, 128, stand_in(n), stand_in(n), index, stand_in(n))
+    assert found.dram_bytes > 3 * (4 * 4 * n)
+
+
 def test_a_flag_that_a_loop_carries_is_no_counter():
     @cuda.jit
     def first_absent(x, out):
@@ -321,7 +355,7 @@ def test_an_operation_has_all_its_launches_and_the_gpus_rung():
     assert found.seconds == pytest.approx(sum(launch.seconds for launch in found.launches))
     assert (found.kernel, found.settings) == ("tree", {"block": 64})
     kernels = [lab.predict(lab.matmul, HALVES, HALVES, gpu=gpu).kernel for gpu in ("H100", "A100")]
-    assert kernels == ["persistent", "mma"]
+    assert kernels == ["multicast", "mma"]
 
 
 def test_other_gpus_differ_and_say_that_they_are_not_validated():

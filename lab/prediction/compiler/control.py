@@ -19,7 +19,7 @@ from lab.sim.ir.opcodes import Op, Operation, Space
 # The compiler unrolls a loop with a constant count, unless that makes more than this.
 _MOST_UNROLLED_ROUNDS = 128
 _MOST_UNROLLED_INSTRUCTIONS = 700
-# An innermost loop is judged by what Numba hands over, before any round is simplified. That limit
+# A loop is also judged by what Numba hands over, before any round is simplified. That limit
 # is waived if unrolling may put a local array in registers.
 _MOST_UNROLLED_WEIGHT = 1000
 # The same waiver holds for a nest whose inner `range` has another length in each round.
@@ -187,7 +187,7 @@ class Walker:
     ) -> None:
         self._loops_met += 1
         header, start, earlier = outline.blocks[first], self.b.size, len(self._lengths)
-        weight, met = self._weight, (self._loops_met, self._local_accesses)
+        weight, local_accesses, met = self._weight, self._local_accesses, self._loops_met
         source, end = header.starts, header.terminator
         assert source is not None
         is_forced = isinstance(end, graph.Branch) and end.is_unrolled
@@ -203,11 +203,12 @@ class Walker:
                 return
             path, size = self._merged(paths, outline.live[header]), self.b.size - start
             is_long = rounds >= _MOST_UNROLLED_ROUNDS or size > _MOST_UNROLLED_INSTRUCTIONS
-            if (self._loops_met, self._local_accesses) == met:
-                is_long |= self._weight - weight > _MOST_UNROLLED_WEIGHT
-            if self._local_accesses == met[1] and rounds >= _MOST_UNEVEN_ROUNDS:
+            if self._local_accesses == local_accesses and (
+                _is_range(source) or self._loops_met == met
+            ):
                 inner = set(self._lengths[earlier:])
-                is_long |= len(inner) > len(dict(inner))
+                is_long |= self._weight - weight > _MOST_UNROLLED_WEIGHT
+                is_long |= rounds >= _MOST_UNEVEN_ROUNDS and len(inner) > len(dict(inner))
             if (is_long and not is_forced) or size > _MOST_INSTRUCTIONS:
                 break
             if not self._is_decided(header, path, is_forced):

@@ -50,6 +50,10 @@ class Operations:
 
     def evaluate(self, operation: Operation, args: list[Any], path: Path) -> Any:
         b, op, detail = self.b, operation.op, operation.attribute
+        if op is Op.FLOOR_DIVIDE and path.lows.get(args[0], -1) >= 0 and args[1].is_constant:
+            divisor = int(args[1].value)
+            if args[1].dtype == dt.INT64 and divisor > 0 and divisor.bit_count() == 1:
+                return b.on_integers(Op.SHIFT_RIGHT, args[0], b.integer(divisor.bit_length() - 1))
         if op.category is Category.ARITHMETIC and op is not Op.SELECT and op is not Op.PICK:
             return b.apply(operation, *args)
         if op.category is Category.MEMORY:

@@ -134,12 +134,13 @@ def _merge_accesses(code: FlatKernel) -> None:
     for region in code.regions:
         runs: dict[object, dict[int, Node]] = defaultdict(dict)
         for node in region.nodes:
-            if node.kind == "load" and node.place and node.place.space == "shared":
-                base, offset = split(node.args[0])
+            if not node.place:
+                continue
+            (base, offset), access = split(node.args[0]), (node.kind, node.place.space)
+            if access == ("load", "shared"):
                 runs[base, node.after, node.place.nbytes][offset] = node
-            elif node.kind == "store" and node.place and node.place.space == "local":
-                if all(arg.is_constant for arg in node.args):
-                    runs[node.place.nbytes][int(node.args[0].value)] = node
+            elif access == ("store", "local") and all(arg.is_constant for arg in node.args):
+                runs[node.place.nbytes][offset] = node
         for run in runs.values():
             base = split(next(iter(run.values())).args[0])[0]
             for width in (16, 8, 4):
