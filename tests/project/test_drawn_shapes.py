@@ -46,7 +46,7 @@ def test_the_check_of_an_index_is_exact():
 def test_the_summary_has_each_mean_and_the_worst_case():
     cases = [Case("Small", "lt", dtype, ((4, 4), ())) for dtype in shapes.DTYPES]
     _, row, total = shapes.summary(dict(zip(cases, (2, 0.5, 8), strict=True)))
-    assert row.split(maxsplit=6)[1:] == [*"2.00 0.50 8.00 2.00 0.50:".split(), str(cases[1])]
+    assert row.split(maxsplit=6)[1:] == ["2.00", "0.50", "8.00", "2.00", "0.50:", str(cases[1])]
     assert total.split()[1:] == row.split()[1:]
 
 

@@ -61,16 +61,13 @@ def score(name, verbose):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", metavar="SET", help="by default, given and fitted")
+    parser.add_argument("sets", nargs="*", metavar="SET", help="by default, all")
     parser.add_argument("-v", "--verbose", action="store_true", help="show every launch")
     options = parser.parse_args()
     if unknown := set(options.sets) - set(timed_sets.SETS):
         parser.error(f"unknown set {unknown.pop()}; choose from {', '.join(timed_sets.SETS)}")
-    for name in options.sets:
-        if not (timed_sets.FOLDER / name / "H100.json").exists():
-            parser.error(f"{name} has no readings; record them on a GPU, as README.md says")
     warnings.simplefilter("ignore")
-    passed = [score(name, options.verbose) for name in options.sets or ("given", "fitted")]
+    passed = [score(name, options.verbose) for name in options.sets or timed_sets.SETS]
     return int(not all(passed))
 
 

@@ -25,7 +25,7 @@ def test_rivals_have_no_faults_and_agree(module):
         np.testing.assert_allclose(result, results[0], rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["given", "fitted"])
+@pytest.mark.parametrize("name", timed_sets.SETS)
 def test_every_family_has_all_three_readings(name):
     h100, h200, counters = (timed_sets.read(name, f) for f in ("H100", "H200", "H100_counters"))
     assert list(h100) == list(h200) == list(counters)
