@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 MULTICAST_ROWS, MULTICAST_COLUMNS = range(16, 257, 16), (64, 128, 192)
 CLUSTERS = {"1x1": (1, 1), "1x2": (1, 2), "2x1": (2, 1), "2x2": (2, 2)}
-SPLIT_ROWS, SPLIT_COLUMNS, SPLIT_BLOCKS = (8, 16, 24, 32, 48, 64, 96, 128), (64, 128), range(1, 9)
+SPLIT_ROWS = 8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 224, 256
+SPLIT_COLUMNS, SPLIT_BLOCKS = (64, 128), range(1, 9)
+ROOMY_ROWS = 128  # higher tiles have no room for their totals beside the stages
 
 _MULTIPLY = 1.9e-5  # one step along k, for one element of a tile
 _FETCH, _FETCH_FROM_L2 = 7.4e-4, 1.1e-5  # one row of a box: for a block, and for the whole GPU
@@ -35,9 +37,8 @@ class Estimate(NamedTuple):
 
 def clusters_at_once(problem: "Matmul", blocks: int) -> int:
     """A cluster lies in one group of about 16 multiprocessors, so large ones leave some idle."""
-    if blocks <= 2:
-        return problem.multiprocessors // blocks
-    return max(16 // blocks * problem.multiprocessors * 10 // 176, 1)
+    count = problem.multiprocessors
+    return max(count // blocks if blocks <= 2 else 16 // blocks * count * 10 // 176, 1)
 
 
 def most_rows(columns: int) -> int:

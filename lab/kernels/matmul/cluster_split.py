@@ -35,7 +35,8 @@ def make_kernel(layout: Ring, blocks: int) -> Kernel:
     produce, consume = make_producer(layout), make_consumer(layout)
     count, consumers = rows // 2, 2 * columns
     groups = rows // 8  # of 8 rows, in which each thread has four totals
-    first, letter = layout.size // 2, 4 * consumers  # where the inbox starts; one group's totals
+    has_room, letter = layout.other_bytes > 0, 4 * consumers  # a letter is one group's totals
+    first = layout.size // 2 if has_room else 0  # the inbox lies after the stages, or over them
 
     @cuda.jit(launch_bounds=(consumers + 32, 1))
     def cluster_split(a: TensorMap, b: TensorMap, c: Matrices, steps: int) -> None:
@@ -52,7 +53,7 @@ def make_kernel(layout: Ring, blocks: int) -> Kernel:
         ring, warp = (tiles, full, empty), warp_number()
         set_up(ring, consumers // 32)
         cuda.syncthreads()  # the barriers are ready
-        if blocks > 1:
+        if has_room and blocks > 1:
             ptx.cluster_arrive_relaxed()
         if warp < consumers // 32:
             consume(totals, warp >> 2, steps, ring, np.uint32(0))
@@ -60,7 +61,9 @@ def make_kernel(layout: Ring, blocks: int) -> Kernel:
             my_steps = range(rank * steps, (rank + 1) * steps)
             produce(a, b, (batch, top, left), my_steps, ring, np.uint32(0))
 
-        if blocks > 1:
+        if not has_room:
+            ptx.cluster_sync()  # every block has finished with its stages
+        elif blocks > 1:
             ptx.cluster_wait()  # every block has started, so its memory is there
         if t < consumers:
             for group in unrolled(groups):
@@ -87,7 +90,8 @@ def make_kernel(layout: Ring, blocks: int) -> Kernel:
 
 def layout_of(problem: Matmul, rows: int, columns: int, blocks: int) -> Ring:
     a, b = Side(rows, not problem.a_transposed), Side(columns, problem.b_transposed)
-    return Ring(problem.dtype, a, b, other_bytes=round_up(rows, 8 * blocks) * columns * 4)
+    inbox = round_up(rows, 8 * blocks) * columns * 4
+    return Ring(problem.dtype, a, b, other_bytes=inbox if rows <= ring_times.ROOMY_ROWS else 0)
 
 
 def plan(problem: Matmul, rows: int, columns: int, blocks: int) -> Tiling:
