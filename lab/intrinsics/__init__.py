@@ -11,7 +11,13 @@ from lab.intrinsics.cluster import (
     cluster_wait,
     remote_shared,
 )
-from lab.intrinsics.copies import copy_async, copy_commit, copy_wait, copy_word_async
+from lab.intrinsics.copies import (
+    copy_async,
+    copy_commit,
+    copy_or_zero,
+    copy_wait,
+    copy_word_or_zero,
+)
 from lab.intrinsics.loops import unrolled
 from lab.intrinsics.mbarrier import (
     barrier_arrive,
@@ -78,8 +84,9 @@ __all__ = [
     "cluster_wait",
     "copy_async",
     "copy_commit",
+    "copy_or_zero",
     "copy_wait",
-    "copy_word_async",
+    "copy_word_or_zero",
     "fence_async",
     "high_half",
     "load_matrices",

@@ -13,6 +13,24 @@ def kinds(report):
     return sorted({fault.kind for fault in report.faults})
 
 
+@pytest.mark.parametrize(("copy", "width"), [(ptx.copy_or_zero, 4), (ptx.copy_word_or_zero, 1)])
+@pytest.mark.parametrize(("wanted", "expected"), [(0, []), (5, []), (6, ["out-of-bounds"])])
+def test_a_copy_that_is_not_wanted_reads_nothing_and_writes_zeros(copy, width, wanted, expected):
+    @cuda.jit
+    def kernel(x, out):
+        tile = cuda.shared.array(128, float32, alignment=16)
+        t = cuda.threadIdx.x
+        copy(tile, width * t, x, width * t, t < wanted)
+        ptx.copy_commit()
+        ptx.copy_wait(0)
+        ptx.store_vector(out, width * t, ptx.load_vector(tile, width * t, width))
+
+    x, out = np.arange(1, 5 * width + 1, dtype=np.float32), np.ones(32 * width, np.float32)
+    assert kinds(lab.simulate(kernel, 1, 32, x, out)) == expected
+    copied = x[: wanted * width]
+    assert np.array_equal(out, np.pad(copied, (0, out.size - copied.size)))
+
+
 def copier(waits, meets, neighbour):
     @cuda.jit
     def kernel(x, out):

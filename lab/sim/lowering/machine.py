@@ -96,6 +96,14 @@ class GroupMachine:
         Batches.of(self.wave, queue).add(self.group, self._start(access))
         return data
 
+    def read_async_if(self, queue: Queue, place: Place, nbytes: int, wanted: Any) -> np.ndarray:
+        """Threads that want nothing get zeros, whatever their address."""
+        data = np.zeros((len(wanted), nbytes), np.uint8)
+        if wanted.any():
+            readers = GroupMachine(self.group.narrowed(self.group.scatter(wanted)))
+            data[wanted] = readers.read_async(queue, place, place.addresses[wanted], nbytes)
+        return data
+
     def write_async(self, when: Queue | MBarriers, place: Place, data: np.ndarray) -> None:
         addresses = self.group.gather(place.address)
         access = self._start(self._stretch("store", place, addresses, data.shape[1], when))

@@ -164,7 +164,7 @@ def case_ok_wgmma_bfloat16():
 def words(x, out):
     tile = cuda.shared.array(64, float32)
     t = cuda.threadIdx.x
-    ptx.copy_word_async(tile, t ^ 5, x, 3 * t + 1)
+    ptx.copy_word_or_zero(tile, t ^ 5, x, 3 * t + 1, True)
     ptx.copy_commit()
     ptx.copy_wait(0)
     cuda.syncthreads()
