@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from lab.base.dtypes import HALVES
-from lab.kernels.helpers import ring_times
+from lab.kernels.helpers import ring_times, schedules
 
 if TYPE_CHECKING:
     from lab.kernels.comparison import Comparison
@@ -24,17 +24,26 @@ def for_matmul(problem: "Matmul") -> Iterator[str]:
         if k >= 96 and outputs <= min(4 * k, 2048):
             yield "dot"
     else:
-        if k >= 256 and (outputs <= 256 or n <= 2):  # a thread an output would leave the GPU idle
-            yield "dot"
+        matrix_k_contiguous = not problem.a_transposed if m >= n else problem.b_transposed
+        matvec = "matvec" if matrix_k_contiguous else "matvec_t"
+        # With more vectors than this, their arithmetic takes longer than the matrix takes to read.
+        most_vectors = 2 if problem.dtype in HALVES else 4 if matrix_k_contiguous else 8
+        if k >= 32 and min(m, n) <= most_vectors:
+            yield matvec
         if k >= 16 and max(m, n) >= 32 and problem.dtype in HALVES:
             yield from _on_the_ring(problem)
         if min(m, k, n) >= 32:
             yield from ("persistent", "mma")
+        if k >= 16 and m * n >= 512:
+            yield "streamk" if schedules.best(problem).sharers else "sliced"
+        if k >= 128 and min(m, n) < 32:
+            yield matvec
         if min(m, n) >= 48 and outputs * k >= 1 << 26:
             yield "warp"
         if min(m, k, n) >= 16:
             yield "tiled"
     yield "naive"
+    yield from ("persistent", "mma", "warp", "dot")  # for parameters that those do not have
 
 
 def _on_the_ring(problem: "Matmul") -> Iterator[str]:

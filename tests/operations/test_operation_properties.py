@@ -47,7 +47,7 @@ def broadcastable(data):
 
 
 def test_matmul(backend):
-    general = [name for name, rung in matmul.LADDER.rungs.items() if not rung.uses_tensor_cores]
+    general = [rung for rung in matmul.LADDER.rungs.values() if not rung.uses_tensor_cores]
 
     def body(data):
         shapes = arrays.mutually_broadcastable_shapes(
@@ -57,7 +57,8 @@ def test_matmul(backend):
             data.draw(strided(shape, data.draw(DTYPES), extremes=False))
             for shape in data.draw(shapes).input_shapes
         )
-        kernels = ["auto", *general] if backend.name == "sim" else ["auto"]
+        able = [rung.name for rung in general if dt.promote(a.dtype, b.dtype) in rung.dtypes]
+        kernels = ["auto", *able] if backend.name == "sim" else ["auto"]
         check_matmul(a, b, backend, data.draw(st.sampled_from(kernels)))
 
     for_all(backend, body)

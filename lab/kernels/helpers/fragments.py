@@ -32,18 +32,20 @@ class Layout(NamedTuple):
 
 @cache
 def make_layout(dtype: DType, rows: int, columns: int, depth: int) -> Layout:
+    unit = 2 if dtype in dt.HALVES else 1  # halves are never used singly, so they count in bytes
+
     def place(length: int, padding: int) -> DeviceFunction:
         if padding:
-            return device_function(lambda row, column: row * (length + padding) + column)
+            return device_function(lambda row, column: (row * (length + padding) + column) * unit)
         # XOR shuffles a row's 16-byte pieces instead: copies are faster into whole, aligned lines.
-        return device_function(lambda row, column: row * length + (column ^ (row & 7) * 8))
+        return device_function(lambda row, column: (row * length + (column ^ (row & 7) * 8)) * unit)
 
     if dtype in dt.HALVES:
         a_padding, b_padding = 0 if depth == 64 else 8, 0  # XOR needs rows of eight pieces
     else:
         a_padding, b_padding = 4, 32 // dtype.itemsize
-    b_start = rows * (depth + a_padding)
-    stage_size = b_start + depth * (columns + b_padding)
+    b_start = rows * (depth + a_padding) * unit
+    stage_size = b_start + depth * (columns + b_padding) * unit
     return Layout(place(depth, a_padding), place(columns, b_padding), b_start, stage_size)
 
 
@@ -55,11 +57,11 @@ def make_fragments(halves: bool, layout: Layout) -> tuple[DeviceFunction, Device
     # One instruction deals out 16 x 16 halves. Each lane names half of one row.
     @device_function
     def a_halves(tiles: Shared, base: int, row: int, k: int, lane: int) -> Fragment:
-        return ptx.load_matrices(tiles, base + a_at(row + (lane & 15), k + (lane >> 4) * 8))
+        return ptx.load_matrices(tiles, base + a_at(lane & 15, k + (lane >> 4) * 8) + a_at(row, 0))
 
     @device_function
     def b_halves(tiles: Shared, base: int, k: int, column: int, lane: int) -> Fragment:
-        start = base + b_at(k + (lane & 15), column + (lane >> 4) * 8)
+        start = base + b_at(lane & 15, column + (lane >> 4) * 8) + b_at(k, 0)
         return ptx.load_matrices_transposed(tiles, start)
 
     # Wider elements come one by one. Unlike a subscript, load_vector has no test for negatives.

@@ -6,7 +6,7 @@ from lab.base.hardware import ceil_div
 from lab.kernels.matmul import Matmul
 from lab.kernels.rung import Parameter
 
-_SPLITS = (1, 2, 4, 8, 16, 32, 64, 128)
+SPLITS = (1, 2, 4, 8, 16, 32, 64, 128)
 _SHORTEST_SPLIT = 256
 
 
@@ -35,11 +35,11 @@ def tile_and_split(
             return (blocks + idle) * rows * columns * steps / speeds[tile]
 
         most = problem.k // _SHORTEST_SPLIT if problem.batch == 1 else 1
-        splits = [split for split in _SPLITS if split <= max(most, 1)]
+        splits = [split for split in SPLITS if split <= max(most, 1)]
         return min(((tile, split) for split in splits for tile in speeds), key=duration)
 
     tile = Parameter(tuple(speeds), lambda p: best(p)[0], "a tile must fit a block's registers")
-    split = Parameter(_SPLITS, lambda p: best(p)[1], "k is cut into a power of two of parts")
+    split = Parameter(SPLITS, lambda p: best(p)[1], "k is cut into a power of two of parts")
     return {"tile": tile, "split": split}
 
 

@@ -1,0 +1,142 @@
+"""A matrix times a few vectors: read each row once, in wide loads, and use it for all of them.
+
+Such a product does little arithmetic, so only the bytes count. A block takes a few lines of the
+matrix, and its threads take turns along k. Each thread asks for a piece of every line before it
+uses any, to keep many bytes on their way. It is for a matrix whose k is contiguous, as in `w @ x`
+and `x @ w.T`. Any other layout works too, one element at a time.
+"""
+
+from functools import cache
+from math import prod
+
+import numpy as np
+from numba import cuda
+
+from lab.intrinsics import load_vector, store_vector, unrolled
+from lab.kernels.helpers import skinny
+from lab.kernels.helpers.fragments import ALL_LANES
+from lab.kernels.helpers.numbers import (
+    DeviceFunction,
+    Registers,
+    accumulator,
+    device_function,
+    make_multiply_add,
+)
+from lab.kernels.helpers.skinny import BLOCKS, RESIDENT, make_finish, own_share
+from lab.kernels.helpers.tiles import SPLITS
+from lab.kernels.matmul import Matmul, Matrices, Tiling
+from lab.kernels.rung import Kernel, Parameter, Rung
+
+
+@cache
+def make_add_lanes(count: int) -> DeviceFunction:
+    """Adds `count` totals over a warp, and leaves each sum in only some of the lanes.
+
+    Two lanes swap halves, so that each has half as many to go on with. The result is the number
+    of the first sum that this lane has.
+    """
+
+    @device_function
+    def add_lanes(totals: Registers) -> int:
+        first = 0
+        for level in unrolled(5):
+            apart, half = 16 >> level, count >> (level + 1)
+            upper = cuda.threadIdx.x & apart != 0
+            first += half if upper else 0
+            for i in unrolled((count + 1) // 2):
+                if i < max(half, 1):
+                    low, high = totals[i], totals[i + half]
+                    theirs = cuda.shfl_xor_sync(ALL_LANES, low if upper else high, apart)
+                    totals[i] = (high if upper else low) + theirs
+        return first
+
+    return add_lanes
+
+
+@cache
+def make_kernel(
+    dtype: np.dtype, block: int, lines: int, few: int, width: int, vector_width: int
+) -> Kernel:
+    number, multiply_add = accumulator(dtype).type, make_multiply_add(dtype)
+    count, warps = few * lines, block // 32
+    add_lanes, finish = make_add_lanes(count), make_finish(accumulator(dtype), block, lines, few)
+
+    @cuda.jit(launch_bounds=(block, RESIDENT // block))
+    def matvec(
+        matrix: Matrices,
+        vectors: Matrices,
+        out: Matrices,
+        slots: np.ndarray,
+        tickets: np.ndarray,
+        length: int,
+        parts: int,
+    ) -> None:
+        by_warp = cuda.shared.array((warps, count), number)
+        totals = cuda.local.array(count, number)
+        pieces = cuda.local.array((lines, width), number, alignment=16)
+        factors = cuda.local.array((few, width), number, alignment=16)
+        t, batch, (nth, part) = cuda.threadIdx.x & (block - 1), cuda.blockIdx.z, own_share(parts)
+        for i in unrolled(count):
+            totals[i] = 0
+        stop = min((part + 1) * length, matrix.shape[2])
+        for k in range(part * length + t * width, stop, block * width):
+            # Past an edge, take the last line or vector again: those results are not stored.
+            for i in unrolled(lines):
+                line = min(nth * lines + i, matrix.shape[1] - 1)
+                store_vector(pieces, (i, 0), load_vector(matrix, (batch, line, k), width))
+            for v in unrolled(few):
+                vector = min(cuda.blockIdx.y * few + v, vectors.shape[1] - 1)
+                for j in unrolled(width // vector_width):
+                    values = load_vector(
+                        vectors, (batch, vector, k + j * vector_width), vector_width
+                    )
+                    store_vector(factors, (v, j * vector_width), values)
+            for at in unrolled(count):
+                v, i = divmod(at, lines)
+                for j in unrolled(width):
+                    totals[at] = multiply_add(pieces[i, j], factors[v, j], totals[at])
+        first = add_lanes(totals)
+        if t & (max(32 // count, 1) - 1) == 0:
+            for i in unrolled((count + 31) // 32):
+                by_warp[t >> 5, first + i] = totals[i]
+        finish(by_warp, out, slots, tickets, parts)
+
+    return matvec
+
+
+def _lines_and_width(problem: Matmul) -> tuple[int, int]:
+    matrix, _ = skinny.operands(problem)
+    lines = min(32 // skinny.vectors_in_a_block(problem), 8)  # what a thread has registers for
+    return lines, matrix.width if matrix.k_contiguous else 1
+
+
+def plan(problem: Matmul, block: int, split: int) -> Tiling:
+    (lines, width), (_, vectors) = _lines_and_width(problem), skinny.operands(problem)
+    vector_width = min(vectors.width, width) if vectors.k_contiguous else 1
+    few = skinny.vectors_in_a_block(problem)
+    kernel = make_kernel(problem.dtype, block, lines, few, width, vector_width)
+    return skinny.tiling(problem, kernel, lines, block, split, 32 * width)
+
+
+def _block_for(problem: Matmul) -> int:
+    """Adding up a block takes time, so small ones are better if there are enough of them."""
+    lines, width = _lines_and_width(problem)
+    room = 2 * problem.multiprocessors * RESIDENT / max(prod(skinny.blocks(problem, lines)), 1)
+    return skinny.power_of_two(min(room, problem.k / width), 64, 256)
+
+
+def _split_for(problem: Matmul) -> int:
+    (lines, width), block = _lines_and_width(problem), _block_for(problem)
+    return skinny.split_for(problem, lines, block, problem.k // (block * width))
+
+
+RUNG = Rung(
+    "matvec",
+    21,
+    __doc__,
+    plan,
+    {
+        "block": Parameter(BLOCKS, _block_for, "larger blocks have too few registers"),
+        "split": Parameter(SPLITS, _split_for, "k is cut into a power of two of parts"),
+    },
+)

@@ -1,0 +1,98 @@
+"""Small tiles fill the GPU on a small problem, and a block's warps share out k among themselves.
+
+A small tile with a thread for every few outputs would spend its time reading shared memory. So a
+thread keeps its 8 x 8 totals, and the block gets more threads another way: each *slice*, a warp or
+two, covers the whole tile, and takes its own steps of every stage. At the end the slices add up
+their totals through shared memory. The largest tiles have only one slice.
+Operands are read where they lie, transposed or not, and need no padding.
+"""
+
+from functools import cache
+
+import numpy as np
+from numba import cuda
+
+from lab.base import dtypes as dt
+from lab.intrinsics import load_vector, store_vector, unrolled
+from lab.kernels.helpers.copiers import Flat, flat, too_deep
+from lab.kernels.helpers.numbers import (
+    DeviceFunction,
+    Registers,
+    Shared,
+    accumulator,
+    device_function,
+)
+from lab.kernels.helpers.products import Source, make_multiply, make_write, shared_bytes, sources
+from lab.kernels.helpers.schedules import TILES, Tile, best
+from lab.kernels.matmul import Matmul, Matrices, Tiling
+from lab.kernels.rung import Kernel, Parameter, Rung
+
+
+@cache
+def make_add_slices(tile: Tile) -> DeviceFunction:
+    team, slices, quads = tile.team, tile.slices, tile.quads
+
+    @device_function
+    def add_slices(totals: Registers, tiles: Shared) -> None:
+        """Everyone lays out its quads. Each slice then adds up an equal share of them."""
+        if slices > 1:
+            own, t = divmod(cuda.threadIdx.x & 1023, team)
+            for quad in unrolled(slices * quads):
+                at = 4 * ((own * slices * quads + quad) * team + t)
+                store_vector(tiles, at, load_vector(totals, 4 * quad, 4))
+            cuda.syncthreads()  # all of them are there
+            for quad in unrolled(quads):
+                store_vector(totals, 4 * quad, (0, 0, 0, 0))
+                for other in unrolled(slices):
+                    at = 4 * (((other * slices + own) * quads + quad) * team + t)
+                    values = load_vector(tiles, at, 4)
+                    for v in unrolled(4):
+                        totals[4 * quad + v] += values[v]
+
+    return add_slices
+
+
+@cache
+def make_kernel(dtype: np.dtype, tile: Tile, a_source: Source, b_source: Source) -> Kernel:
+    number, rows, columns, count = accumulator(dtype).type, *tile[:2], tile.tall * tile.wide
+    multiply = make_multiply(dtype, tile, a_source, b_source)
+    add_slices, write = make_add_slices(tile), make_write(tile)
+
+    @cuda.jit(launch_bounds=(tile.threads, tile.resident))
+    def sliced(a: Flat, b: Flat, c: Matrices, k: int) -> None:
+        tiles = cuda.shared.array(0, number, alignment=128)
+        totals = cuda.local.array(count, number, alignment=16)
+        corner = np.int64(cuda.blockIdx.z), cuda.blockIdx.y * rows, cuda.blockIdx.x * columns
+        multiply(a, b, c, corner, (0, k), tiles, totals)
+        add_slices(totals, tiles)
+        write(totals, c, corner)
+
+    return sliced
+
+
+def plan(problem: Matmul, tile: str) -> Tiling:
+    shape, layouts = TILES[tile], sources(problem)
+    return Tiling(
+        make_kernel(problem.dtype, shape, *layouts),
+        problem.grid(shape.rows, shape.columns),
+        (shape.threads,),
+        shared_bytes=shared_bytes(shape, *layouts),
+        depth=problem.k,
+        keeps_layout=True,
+        arguments=lambda a, b, c: (flat(a), flat(b), c, problem.k),
+    )
+
+
+TILE = Parameter(
+    tuple(TILES), lambda p: best(p, shares=False).tile, "a tile must fit a block's registers"
+)
+RUNG = Rung(
+    "sliced",
+    12,
+    __doc__,
+    plan,
+    {"tile": TILE},
+    dtypes=(dt.FLOAT32, dt.INT32, dt.UINT32),  # one element is one copy
+    least_cc=(8, 0),
+    objection=lambda problem: too_deep(problem.k, 1 << 26),
+)
