@@ -35,8 +35,8 @@ class HostCost(NamedTuple):
 
     name: str
     own_arrays: float
-    tensors: float | None
-    pytorch: float | None
+    tensors: float | None = None
+    pytorch: float | None = None
 
 
 def cases(seed: int) -> Iterator[HostCase]:
@@ -65,14 +65,13 @@ def _method(op: str, axis: int, x: Any) -> Any:
 
 
 def _microseconds(function: Callable[..., Any], sets: list[list[Any]]) -> float:
-    calls, rounds = sets * (_CALLS // len(sets)), []
-    for _ in range(1 + _ROUNDS):
-        driver.synchronize()
-        started = time.perf_counter()
-        for operands in calls:
-            function(*operands)
-        rounds.append((time.perf_counter() - started) / len(calls))
-    return 1e6 * median(rounds[1:])
+    calls = sets * (_CALLS // len(sets))
+    driver.synchronize()
+    function(*sets[-1])  # wakes the driver, and refills the pool that the wait has shrunk
+    started = time.perf_counter()
+    for operands in calls:
+        function(*operands)
+    return 1e6 * (time.perf_counter() - started) / len(calls)
 
 
 def checked_operands(case: HostCase, torch: Any) -> tuple[list[list[Any]], list[list[Any]]]:
@@ -92,8 +91,9 @@ def checked_operands(case: HostCase, torch: Any) -> tuple[list[list[Any]], list[
 
 def cost_of(case: HostCase, own: list[list[Any]], tensors: list[list[Any]]) -> HostCost:
     name = f"{case.name}, {case.dtype} {' '.join('x'.join(map(str, s)) for s in case.shapes)}"
-    peers = [_microseconds(f, tensors) if tensors else None for f in (case.ours, case.theirs)]
-    return HostCost(name, _microseconds(case.ours, own), *peers)
+    entrants = [(case.ours, own), *[(case.ours, tensors), (case.theirs, tensors)] * bool(tensors)]
+    rounds = [[_microseconds(*entrant) for entrant in entrants] for _ in range(_ROUNDS)]
+    return HostCost(name, *map(median, zip(*rounds, strict=True)))
 
 
 def run(seed: int = 0) -> list[HostCost]:

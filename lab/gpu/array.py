@@ -108,7 +108,7 @@ def view_of(array: Any, writing: bool = False, device: GpuDevice | None = None) 
             raise ValueError("an array belongs to another CUDA context, or to a closed one")
         if block.is_on_other_streams:
             streams.order(first=streams.ALL, then=streams.OURS)
-            view = replace(view, memory=Memory(block.address, Loan(block, streams.ALL)))
+            view = replace(view, memory=Memory(block.address, Loan(block, (streams.ALL,))))
     if writing and not is_writable(view):
         raise ValueError("the output array is read-only")
     return view

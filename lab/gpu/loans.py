@@ -22,7 +22,7 @@ class Loan(NamedTuple):
     """The owner of borrowed memory."""
 
     keeps: Any
-    stream: int  # the one that must wait for our work
+    streams: tuple[int, ...]  # those that must wait for our work
     is_writable: bool = True
 
 
@@ -39,7 +39,11 @@ def borrow(array: Any, device: GpuDevice) -> View:
         return _from_interface(array, device)
     check_gpu(index, device)
     capsule, address, is_writable, dtype, shape, strides = dlpack.opened(array)
-    loan = Loan(capsule, streams.ALL, is_writable and not _is_immutable(array))
+    # Before version 1, a capsule could not say that it is read-only. None names its own stream.
+    is_immutable = type(array).__module__.startswith(("jax", "tensorflow"))
+    described = {} if is_immutable else getattr(array, "__cuda_array_interface__", {})
+    is_immutable |= bool(described and described["data"][1])
+    loan = Loan(capsule, _with_all(described.get("stream")), is_writable and not is_immutable)
     return View(Memory(address, loan), dtype, shape, strides)
 
 
@@ -47,9 +51,11 @@ def hand_back(memories: Iterable[Memory]) -> None:
     """Call it once our work on them is queued."""
     told: tuple[Any, ...] = streams.ORDERED
     for memory in memories:
-        if type(loan := memory.owner) is Loan and loan.stream not in told:
-            streams.order(first=streams.OURS, then=loan.stream)
-            told += (loan.stream,)
+        if type(memory.owner) is Loan:
+            for stream in memory.owner.streams:
+                if stream not in told:
+                    streams.order(first=streams.OURS, then=stream)
+                    told += (stream,)
 
 
 def check_gpu(index: int, device: GpuDevice) -> None:
@@ -63,12 +69,9 @@ def _dlpack_gpu(array: Any) -> int | None:
     return index if kind in (dlpack.CUDA, dlpack.CUDA_MANAGED) else None
 
 
-def _is_immutable(array: Any) -> bool:
-    """Before version 1, a DLPack capsule could not say so."""
-    if type(array).__module__.startswith(("jax", "tensorflow")):
-        return True
-    described = getattr(array, "__cuda_array_interface__", None)
-    return bool(described and described["data"][1])
+def _with_all(stream: int | None) -> tuple[int, ...]:
+    """A wait by all streams holds up their later work, but not a host that waits for one."""
+    return stream or streams.OURS, streams.ALL
 
 
 def _from_interface(array: Any, device: GpuDevice) -> View:
@@ -89,7 +92,7 @@ def _from_interface(array: Any, device: GpuDevice) -> View:
     dtype = dt.BFLOAT16 if is_bfloat16 else np.dtype(described["typestr"])
     shape = tuple(described["shape"])
     strides = described.get("strides") or dense_strides(shape, dtype.itemsize)
-    loan = Loan(array, streams.ALL, not is_readonly)
+    loan = Loan(array, _with_all(described.get("stream")), not is_readonly)
     return View(Memory(address or 0, loan), dtype, shape, tuple(strides))
 
 
@@ -122,11 +125,9 @@ def _from_pytorch(tensor: Any, device: GpuDevice) -> View:
         raise BufferError(f"this {type(tensor).__name__} has no memory of its own to read")
     if (stream := current_stream(index)) not in streams.ORDERED:
         streams.order(first=stream, then=streams.OURS)
-    if tensor.untyped_storage().resizable():
+    if is_its_own := tensor.untyped_storage().resizable():
         tensor.record_stream(default_stream)  # PyTorch then keeps the memory until we are done
-    else:
-        stream = streams.ALL  # it has borrowed the memory itself
     size = dtype.itemsize
     strides = tuple([step * size for step in tensor.stride()])
-    memory = Memory(address, Loan(tensor, stream, not is_negated))
-    return View(memory, dtype, tuple(tensor.shape), strides)
+    loan = Loan(tensor, (stream,) if is_its_own else _with_all(stream), not is_negated)
+    return View(Memory(address, loan), dtype, tuple(tensor.shape), strides)

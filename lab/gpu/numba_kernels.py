@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lab._numba import cuda
+from lab.base.mistakes import compiling
 from lab.gpu import compiler, driver
 
 
@@ -14,7 +15,8 @@ class NumbaKernel:
         dispatcher = kernel if hasattr(kernel, "py_func") else cuda.jit(kernel)
         if dispatcher.extensions:
             raise TypeError("a kernel with extensions= needs Numba's own launch")
-        self._built = dispatcher.compile(compiler.parameter_types(dispatcher, kinds))
+        with compiling():
+            self._built = dispatcher.compile(compiler.parameter_types(dispatcher, kinds))
         self._built.bind()
         self._loaded = self._built.library.get_cufunc()
         self.function = driver.call("cuKernelGetFunction", self._loaded.handle)

@@ -63,12 +63,11 @@ def test_debug_raises_and_the_next_launch_starts_clean():
 
 
 def test_debug_raises_a_bare_assertion():
-    @cuda.jit(debug=True, opt=False)
-    def insists(out):
-        assert out[0] == 1
-
+    exec(
+        "def insists(out): assert out[0] == 1", made := {"__name__": "mine"}
+    )  # pytest rewrites ours
     with pytest.raises(AssertionError):
-        launched(insists, np.zeros(1))
+        launched(cuda.jit(debug=True, opt=False)(made["insists"]), np.zeros(1))
 
 
 def test_max_registers():

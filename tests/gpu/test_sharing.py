@@ -150,6 +150,17 @@ def test_they_read_after_our_write(side, exposed):
             assert float(x.mean()) == 3
 
 
+def test_waiting_for_their_stream_is_waiting_for_our_write(cupy):
+    on_host = cuda.mapped_array(N, np.float32)
+    on_host[:] = 0
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        for n in rounds():
+            hold()
+            lab.add_assign(InterfaceOnly(on_host, stream=stream.ptr), 1)
+            stream.synchronize()
+            assert on_host[-1] == n + 1
+
+
 def test_a_result_outlives_their_kernels(side):
     ones, sevens = (lab.to_gpu(np.full((1, N), value, "f4")) for value in (1, 7))
     with side.using():
@@ -181,6 +192,14 @@ def test_a_lent_array_stays_ordered_both_ways(side):
             hold()
             lab.add_assign(ours, 10)
             assert float(theirs.mean()) == n + 10
+
+
+def test_repeats_that_are_still_queued_keep_their_own_operands():
+    operands = [lab.to_gpu(np.full((131, 131), n, "f2")) for n in range(8)]
+    lab.matmul(operands[0], operands[0])
+    hold()
+    results = [lab.matmul(x, operands[1]) for x in operands]
+    assert [set(result.copy_to_host().flat) for result in results] == [{131 * n} for n in range(8)]
 
 
 def test_pinned_memory_is_read_before_to_gpu_returns():

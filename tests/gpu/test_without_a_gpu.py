@@ -156,8 +156,8 @@ def test_a_borrowed_array_is_ordered_both_ways(version, fake):
         fake.log.clear()
         lab.compare(Foreign(1 << 20, stream=77), 0, "lt")
         before = ["cuEventRecord", "cuStreamWaitEvent"]
-        assert order_of(fake, "cuLaunchKernel") == [*before, "cuLaunchKernel", *after]
-        assert fake.calls("cuEventRecord")[0][2] == 77
+        assert order_of(fake, "cuLaunchKernel") == [*before, "cuLaunchKernel", *before, *after]
+        assert fake.calls("cuEventRecord")[0][2] == fake.calls("cuStreamWaitEvent")[1][1] == 77
 
 
 def test_lent_memory_is_freed_after_every_stream_and_never_reused_sooner(fake):
