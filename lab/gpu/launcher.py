@@ -91,6 +91,15 @@ class Compiled:
             return bound("cuLaunchCooperativeKernel", *given)
         return bound("cuLaunchKernel", *given, 0)
 
+    def node(self, grid: Any, block: Any, shared_bytes: int, parameters: Parameters) -> Any:
+        """A launch that has been `prepared`, as a CUDA graph takes it."""
+        node = driver.api().CUDA_KERNEL_NODE_PARAMS()
+        node.gridDimX, node.gridDimY, node.gridDimZ = (*grid, 1, 1)[:3]
+        node.blockDimX, node.blockDimY, node.blockDimZ = (*block, 1, 1)[:3]
+        node.func, node.sharedMemBytes = self.function, shared_bytes
+        node.kernelParams = parameters.address
+        return node
+
     def _allow(self, shared_bytes: int) -> None:
         """Static and dynamic shared memory together pass 48 KiB only on request."""
         attributes = driver.api().CUfunction_attribute

@@ -18,6 +18,7 @@ import numpy as np
 from lab.base.views import Memory, View
 from lab.gpu import driver, launcher, loans, status
 from lab.gpu.array import GpuArray, is_on_gpu, view_of
+from lab.gpu.graphs import LaunchChain
 from lab.gpu.pool import pool_of
 from lab.kernels.rung import Launch
 from lab.operations import backends, watching
@@ -25,6 +26,7 @@ from lab.operations import backends, watching
 _Operation = TypeVar("_Operation", bound=Callable[..., Any])
 _ALIGNMENT = 128
 _MOST_PLANS = 2048
+_CHAINED = range(3, 9)  # launches; fewer gain nothing, and more would hold much scratch at once
 _PLAIN = frozenset({str, type(None), type})
 _NUMBERS = frozenset({int, float, bool, tuple})
 _plans: dict[tuple[Any, ...], "_Plan"] = {}
@@ -45,10 +47,12 @@ class _Step:
     """One launch, with the memory that is needed from here on, and that which is not afterwards."""
 
     queue: Callable[[], None]
+    node: Any
     parameters: launcher.Parameters
     moves: list[_Move]
     takes: list[tuple[int, int]]  # slot and bytes
     drops: list[int] = field(default_factory=list)
+    is_stale: bool = True
 
 
 class _Recorder(backends.Gpu):
@@ -82,8 +86,9 @@ class _Recorder(backends.Gpu):
                 moves.append(_Move(self.slots[view.memory], view.offset, move))
             else:  # tickets, or an uploaded number
                 self.constants.append(view.memory)
-        queue = compiled.prepared(launch.grid, launch.block, launch.shared_bytes, parameters)
-        self.steps.append(_Step(queue, parameters, moves, self.untaken))
+        given = launch.grid, launch.block, launch.shared_bytes, parameters
+        queue, node = compiled.prepared(*given), compiled.node(*given)
+        self.steps.append(_Step(queue, node, parameters, moves, self.untaken))
         self.untaken = []
 
 
@@ -96,6 +101,12 @@ class _Plan:
         if result:
             self._slot = recorder.slots[result.memory]
             self._layout = result.dtype, result.shape, result.strides, result.offset
+        self._chain = None
+        if len(self._steps) in _CHAINED:
+            self._chain = LaunchChain([step.node for step in self._steps])
+            for step, refresh in zip(self._steps, self._chain.refreshes, strict=True):
+                step.queue = refresh
+            return
         last_uses = {move.slot: step for step in self._steps for move in step.moves}
         for slot, step in last_uses.items():
             if slot >= operands and slot != self._slot:
@@ -109,12 +120,16 @@ class _Plan:
                     memories[slot] = self._pool.take(nbytes)
                 for move in step.moves:
                     if move.address != (address := memories[move.slot].address):
-                        move.address = -1  # in case of an interrupt
+                        move.address, step.is_stale = -1, True  # first, in case of an interrupt
                         move.to(address + move.offset)
                         move.address = address
-                step.queue()
+                if step.is_stale or not self._chain:
+                    step.queue()
+                    step.is_stale = False
                 for slot in step.drops:
                     memories[slot] = None
+            if self._chain:
+                self._chain.queue()
         loans.hand_back(operands)
         if self._slot is None:
             return None
