@@ -67,6 +67,29 @@ def test_every_operation_on_every_reduction_rung(kernel):
         assert "ld.global" in ptx_of(lab.reduce, np.ones(9, np.float16), op, kernel=kernel)
 
 
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        pytest.param(dtype, marks=pytest.mark.level(1 if dtype == dt.INT64 else 2))
+        for dtype in (dt.BOOL, dt.INT8, dt.UINT32, dt.INT64, dt.UINT64, dt.BFLOAT16, dt.FLOAT64)
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(("kernel", "axis"), [("teams", 1), ("strips", 0)])
+def test_every_operation_in_one_launch(kernel, axis, dtype):
+    for op in OPERATIONS:
+        x = np.ones((9, 16), dtype)
+        assert "ld.global" in ptx_of(lab.reduce, x, op, axis=axis, kernel=kernel)
+
+
+@pytest.mark.level(2)
+@pytest.mark.dtypes(testing.ALL)
+def test_every_way_to_read_an_operand(dtype):
+    x = np.ones((32, 48), dtype)
+    for a, b in [(x, 1), (x.T, x.T[0]), (x[:, :1], x[0, :5]), (x, x[:, :1]), (x[0, 0], True)]:
+        assert "st.global" in ptx_of(lab.compare, a, b, "lt", kernel="broadcast")
+
+
 @pytest.mark.level(1)
 @pytest.mark.dtypes(testing.ALL)
 def test_every_operation_and_elementwise_kernel(dtype):

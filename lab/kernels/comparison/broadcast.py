@@ -1,8 +1,8 @@
 """Wide stores whatever the operands' strides, and each operand read in the cheapest way it allows.
 
 A thread makes `width` neighbouring flags of the flat output, so a row of odd length is no obstacle.
-For those it reads one vector of an operand, or one element that they all share, or else gathers an
-element for each. A number arrives as an argument, and is not read at all.
+For those it reads one vector of an operand, or one element that they all share, or elements a
+stride apart. Only where they may lie in two rows does it look for each. A number is not read.
 a and b are numbers or flat memory, in which `locate` finds an element. out is flat and aligned.
 """
 
@@ -20,6 +20,17 @@ from lab.kernels.helpers.numbers import DeviceFunction, device_function, make_as
 from lab.kernels.helpers.positions import Layout, Route, make_locate
 from lab.kernels.rung import BLOCK, Kernel, Rung
 
+_COST = {"number": 0, "shared": 0, "vector": 0, "strided": 1, "gathered": 3}
+
+
+@cache
+def make_strided(count: int) -> DeviceFunction:
+    """A device function that gives `x[i::step][:count]`, as a tuple."""
+    if count == 1:
+        return device_function(lambda x, i, step: load_vector(x, i, 1))
+    half, read = count // 2, make_strided(count // 2)
+    return device_function(lambda x, i, step: read(x, i, step) + read(x, i + half * step, step))
+
 
 @cache
 def make_reader(way: str, width: int, route_length: int) -> DeviceFunction:
@@ -30,6 +41,9 @@ def make_reader(way: str, width: int, route_length: int) -> DeviceFunction:
         half, read = width // 2, make_reader(way, width // 2, route_length)
         return device_function(lambda x, route, i: read(x, route, i) + read(x, route, i + half))
     locate, count = make_locate(route_length), width if way == "vector" else 1
+    if way == "strided":
+        strided = make_strided(width)
+        return device_function(lambda x, route, start: strided(x, locate(start, route), route[1]))
     return device_function(lambda x, route, start: load_vector(x, locate(start, route), count))
 
 
@@ -72,13 +86,12 @@ def make_kernel(compare: DeviceFunction, width: int) -> Kernel:
 def _way(layout: Layout | None, dtype: DType, width: int) -> str:
     if layout is None:
         return "number"
-    if len(layout.axes) == 1 or layout.last.length % width == 0:  # no thread is in two rows
-        if layout.last.stride == 0:
-            return "shared"
-        aligned = gcd(width, VECTOR_BYTES // dtype.itemsize)
-        if layout.last.stride == 1 and layout.alignment % aligned == 0:
-            return "vector"
-    return "gathered"
+    if len(layout.axes) > 1 and layout.last.length % width:  # some threads are in two rows
+        return "gathered"
+    if layout.last.stride == 0:
+        return "shared"
+    is_aligned = layout.alignment % gcd(width, VECTOR_BYTES // dtype.itemsize) == 0
+    return "vector" if layout.last.stride == 1 and is_aligned else "strided"
 
 
 def _ways(problem: Comparison, width: int) -> tuple[str, ...]:
@@ -92,7 +105,7 @@ def compare_for(problem: Comparison, width: int) -> DeviceFunction:
 
 def plan(problem: Comparison, block: int) -> Strided:
     widths = (16, 8, 4) if max(problem.dtype.itemsize, problem.other.itemsize) <= 2 else (8, 4)
-    width = min(widths, key=lambda width: _ways(problem, width).count("gathered"))
+    width = min(widths, key=lambda width: sum(_COST[way] for way in _ways(problem, width)))
     kernel = make_kernel(compare_for(problem, width), width)
     return Strided(kernel, problem.grid(block * width), (block,))
 

@@ -19,6 +19,8 @@ from lab.kernels.helpers.numbers import DeviceFunction
 from lab.kernels.helpers.positions import Route
 from lab.kernels.rung import BLOCK, Kernel, Rung
 
+WIDTH, LANES, ROWS = 16, 2, 32
+
 
 @cache
 def make_kernel(compare: DeviceFunction, width: int) -> Kernel:
@@ -38,16 +40,13 @@ def make_kernel(compare: DeviceFunction, width: int) -> Kernel:
     return patches
 
 
-def plan(
-    problem: Comparison, block: int, width: int = 16, lanes: int = 2, rows: int = 32
-) -> Strided:
+def plan(problem: Comparison, block: int) -> Strided:
     size = prod(problem.shape)
-    pitch = problem.pitch or size
-    rows = min(rows, block // lanes)
-    across = ceil_div(pitch, block // rows * width)
+    pitch, rows = problem.pitch or size, min(ROWS, block // LANES)
+    across = ceil_div(pitch, block // rows * WIDTH)
     grid = (across * ceil_div(size // pitch, rows),)
-    kernel = make_kernel(compare_for(problem, width), width)
-    return Strided(kernel, grid, (lanes, rows, block // (lanes * rows)), numbers=(pitch, across))
+    kernel = make_kernel(compare_for(problem, WIDTH), WIDTH)
+    return Strided(kernel, grid, (LANES, rows, block // (LANES * rows)), numbers=(pitch, across))
 
 
 RUNG = Rung("patches", 4, __doc__, plan, {"block": BLOCK}, objection=too_many_positions)

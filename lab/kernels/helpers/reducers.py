@@ -93,7 +93,7 @@ def _logical(op: str, source: DType) -> _Parts:
 
 def _first_true() -> _Parts:
     nowhere = np.int64(_INT64_MAX)
-    term = device_function(lambda flag, index: cuda.selp(flag, np.int64(index), nowhere))
+    term = device_function(lambda flag, index: cuda.selp(flag != 0, np.int64(index), nowhere))
     return nowhere, term, device_function(lambda a, b: min(a, b))
 
 

@@ -22,8 +22,9 @@ def power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
 
 
-def loads_in_a_batch(problem: Reduction, width: int) -> int:
-    return 4 if width * problem.dtype.itemsize == VECTOR_BYTES else 8
+def loads_in_a_batch(problem: Reduction, width: int, in_a_row: int) -> int:
+    most = 4 if width * problem.dtype.itemsize == VECTOR_BYTES else 8
+    return min(most, power_of_two(in_a_row))
 
 
 def threads_a_row(problem: Reduction, rows: int, batches: int, least: int = 1) -> int:
@@ -31,11 +32,11 @@ def threads_a_row(problem: Reduction, rows: int, batches: int, least: int = 1) -
     return power_of_two(min(batches, max(least, to_keep_busy, batches // _MOST_BATCHES)))
 
 
-def blocks_a_row(problem: Reduction, threads: int, batches_a_thread: int) -> int:
-    """Given the threads and the batches that there would be with one."""
+def blocks_a_row(problem: Reduction, blocks: int, threads: int, batches_a_thread: int) -> int:
+    """Given the blocks of `threads`, and the batches, that there would be with one."""
     if batches_a_thread < _WORTH_A_TICKET:
         return 1
-    return max(1, min(batches_a_thread, _FULL * problem.multiprocessors // threads))
+    return max(1, min(batches_a_thread, _FULL // threads * problem.multiprocessors // blocks))
 
 
 def block_for(threads: Callable[[Reduction], int]) -> Parameter:

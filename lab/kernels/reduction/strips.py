@@ -23,7 +23,7 @@ from lab.kernels.helpers.positions import Route, make_locate
 from lab.kernels.reduction import Reduction, Sweep, sharing
 from lab.kernels.rung import Kernel, Rung
 
-STRIP_BYTES, SHARED_BYTES = 64, 32 * 1024
+STRIP_BYTES, SHARED_BYTES = 32, 32 * 1024
 
 
 @cache
@@ -125,14 +125,16 @@ def _width(problem: Reduction, block: int) -> int:
     return gcd(widest, *runs, reduced.alignment, reduced.last.stride)
 
 
-def _batches(problem: Reduction, width: int) -> int:
-    return ceil_div(problem.n, sharing.loads_in_a_batch(problem, width))
+def _loads(problem: Reduction, width: int) -> tuple[int, int]:
+    """In a batch, and the batches in a column."""
+    loads = sharing.loads_in_a_batch(problem, width, problem.n)
+    return loads, ceil_div(problem.n, loads)
 
 
 def _threads(problem: Reduction, width: int) -> tuple[int, int]:
     """The fewest across a strip that read whole sectors, and as many down it as are of use."""
     across = min(max(STRIP_BYTES // (width * problem.dtype.itemsize), 8), 32)
-    down = sharing.threads_a_row(problem, problem.rows // width, _batches(problem, width))
+    down = sharing.threads_a_row(problem, problem.rows // width, _loads(problem, width)[1])
     return min(across, max(problem.layouts[0].last.length // width, 1)), down
 
 
@@ -141,8 +143,8 @@ def plan(problem: Reduction, block: int) -> Sweep:
     across, down = _threads(problem, width)
     down = min(down, sharing.power_of_two(block // across + 1) // 2)
     across *= block // (across * down)
-    loads, blocks = sharing.loads_in_a_batch(problem, width), ceil_div(problem.rows, across * width)
-    parts = sharing.blocks_a_row(problem, blocks * across * down, _batches(problem, width) // down)
+    (loads, batches), blocks = _loads(problem, width), ceil_div(problem.rows, across * width)
+    parts = sharing.blocks_a_row(problem, blocks, across * down, batches // down)
     steps = ceil_div(problem.n, down * parts) + down.bit_length() * min(parts, 2) + parts // down
     return Sweep(
         make_kernel(fold, width, loads, tuple(map(len, problem.routes))),

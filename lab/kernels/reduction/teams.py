@@ -129,20 +129,22 @@ def _width(problem: Reduction) -> int:
     return gcd(widest, reduced.last.length, reduced.alignment, kept.alignment, kept.last.stride)
 
 
-def _batches(problem: Reduction) -> int:
+def _loads(problem: Reduction) -> tuple[int, int]:
+    """In a batch, and the batches in a row."""
     width = _width(problem)
-    return ceil_div(problem.n, width * sharing.loads_in_a_batch(problem, width))
+    loads = sharing.loads_in_a_batch(problem, width, ceil_div(problem.n, width))
+    return loads, ceil_div(problem.n, width * loads)
 
 
 def _lanes(problem: Reduction) -> int:
     """Eight vectors fill a line of the cache."""
-    return sharing.threads_a_row(problem, problem.rows, _batches(problem), least=8)
+    return sharing.threads_a_row(problem, problem.rows, _loads(problem)[1], least=8)
 
 
 def plan(problem: Reduction, block: int) -> Sweep:
     width, fold, lanes = _width(problem), problem.fold, min(_lanes(problem), block)
-    loads, blocks = sharing.loads_in_a_batch(problem, width), ceil_div(problem.rows, block // lanes)
-    parts = sharing.blocks_a_row(problem, blocks * block, _batches(problem) // lanes)
+    (loads, batches), blocks = _loads(problem), ceil_div(problem.rows, block // lanes)
+    parts = sharing.blocks_a_row(problem, blocks, block, batches // lanes)
     steps = ceil_div(problem.n, lanes * parts * width) + ceil_div(2 * width, lanes * parts)
     steps += lanes.bit_length() * min(parts, 2) + parts // lanes
     return Sweep(
