@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from operator import iadd
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 import lab
 from lab.base import dtypes as dt
 from lab.gpu import driver
+from lab.gpu.array import GpuArray, view_of
 
 _CALLS, _ROUNDS = 100, 15  # so few calls that the GPU's queue never fills and holds the host up
 _OPERAND_SETS = 4
@@ -54,6 +56,14 @@ def cases(seed: int) -> Iterator[HostCase]:
         for shapes in (((m, n), (m, n)), ((m, 1), (1, n))):
             yield HostCase("a < b", dtype, shapes, less, lambda a, b: a < b)
         yield HostCase("a < 0.5", dtype, x, lambda a: lab.compare(a, 0.5, "lt"), lambda a: a < 0.5)
+        yield HostCase("isclose", dtype, 2 * x, lab.isclose, _isclose)
+        yield HostCase("a += b", dtype, 2 * x, lab.add_assign, iadd)
+    for dtype in (dt.FLOAT64, dt.INT64):  # a value and its index take several launches
+        yield HostCase("argmax", dtype, x, partial(lab.reduce, op="argmax"), lambda x: x.argmax())
+
+
+def _isclose(a: Any, b: Any) -> Any:
+    return np.isclose(a, b) if isinstance(a, np.ndarray) else a.isclose(b)
 
 
 def _reduce(op: str, axis: int, x: Any) -> Any:
@@ -84,7 +94,7 @@ def checked_operands(case: HostCase, torch: Any) -> tuple[list[list[Any]], list[
         if torch:
             tensors.append([torch.from_dlpack(lab.to_gpu(array)).clone() for array in arrays])
         for operands in (own[-1], *tensors[-1:]):
-            got = case.ours(*operands).copy_to_host().astype(np.float64)
+            got = np.asarray(GpuArray(view_of(case.ours(*operands))), np.float64)
             np.testing.assert_allclose(got, wanted, rtol=2**-7, atol=1e-6, err_msg=case.name)
     return own, tensors
 
