@@ -8,7 +8,7 @@ from typing import Any
 from lab.experiments import times
 from lab.experiments.results import describe
 from lab.experiments.speed import Progress, Speed, Sweep, Time
-from lab.kernels.rung import Rung
+from lab.kernels.rung import Launch, Rung
 from lab.operations import backends
 from lab.operations.call import Call
 from lab.operations.predict import predict_planned
@@ -20,6 +20,7 @@ from lab.prediction.result import Prediction
 # Timing repeats a launch, and nothing can interrupt one.
 _LONGEST_TO_MEASURE = 1.0
 _MOST_BYTES_TO_MEASURE = 5 << 30
+_MOST_LAUNCHES = 64  # each is predicted by itself, and a typed size can need millions
 _MOST_REMEMBERED = 512
 _predictions: dict[tuple[Any, ...], Prediction] = {}
 
@@ -128,7 +129,14 @@ class Setting:
             raise ValueError(f"one launch would hold the GPU for about {seconds:.2g} s")
 
 
+class _ShortPlanner(backends.Planner):
+    def launch(self, launch: Launch, arguments: tuple[Any, ...]) -> None:
+        if len(self.launches) == _MOST_LAUNCHES:
+            raise ValueError(f"it takes over {_MOST_LAUNCHES} launches; try a smaller size")
+        super().launch(launch, arguments)
+
+
 def _predict(setting: Setting, progress: Progress) -> Prediction:
-    task, planner = setting.task, backends.Planner(setting.gpu.cc, setting.gpu.multiprocessors)
+    task, planner = setting.task, _ShortPlanner(setting.gpu.cc, setting.gpu.multiprocessors)
     task.run(Call(planner, setting.tuning), task.stand_ins(), setting.kernel, None)
     return predict_planned(planner, setting.gpu, task.op, progress)

@@ -1,9 +1,12 @@
 """The panels in real JupyterLab, driven with a keyboard and a mouse."""
 
 import ast
+import io
 import re
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from lab import experiments
 
@@ -12,6 +15,7 @@ pytestmark = pytest.mark.level(1)
 KERNELS = """
 import numpy as np
 import lab.widgets as w
+from lab import exercises
 from numba import cuda
 
 @cuda.jit
@@ -43,6 +47,12 @@ def crowded(a, b, c):
     c[row, column] = total
     c[0, 0] = 1
 
+@cuda.jit
+def add(a, b, out):
+    i = cuda.grid(1)
+    if i < out.size:
+        out[i] = a[i] + b[i] + (i == 7)
+
 x = np.arange(64, dtype=np.float32)
 squares = np.ones((3, 32, 32), np.float32)
 """
@@ -58,6 +68,7 @@ PANELS = {
     "comparison": "w.comparison_explorer(n=64, pattern='ones')",
     "crowded inspector": "w.inspector(crowded, 1, (32, 32), *squares, step=-1)",
     "crowded memory": "w.memory_view(crowded, 1, (32, 32), *squares)",
+    "verdict": "display(verdict := exercises.check('add_vectors', add))\nverdict.inspect()",
 }
 
 
@@ -229,6 +240,28 @@ def test_charts_follow_the_theme(page, expect):
         "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})"
     )
     expect(chart).to_have_css("fill", re.compile(r"\(255, 255, 255"))
+
+
+def brightness(locator):
+    locator.scroll_into_view_if_needed()
+    return np.median(Image.open(io.BytesIO(locator.screenshot())).convert("L"))
+
+
+def test_pictures_do_not_glare_in_the_dark(page, expect):
+    page.evaluate(
+        "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})"
+    )
+    expect(page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+    verdict = page.locator(".jp-Cell").last.locator(".jp-OutputArea img").first
+    assert brightness(verdict) < 64
+    assert brightness(panel(page, "matmul").get_by_alt_text("Error / bound")) < 64
+
+
+def test_a_failed_verdict_opens_at_the_thread_that_went_wrong(page, expect):
+    inspector = panel(page, "verdict")
+    expect(inspector).to_contain_text("Variables of thread 7 of block 0")
+    expect(inspector.locator(".kl-current")).to_contain_text("(i == 7)")
 
 
 def test_copying_source_leaves_line_numbers_and_counters_behind(page, expect):

@@ -1,8 +1,13 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from jupyter_server.services.contents.filemanager import FileContentsManager
+from jupyter_server.services.contents.manager import ContentsManager
+from traitlets.config.loader import KVArgParseConfigLoader
 
 import lab
 from lab import cli
@@ -39,6 +44,17 @@ def command(*arguments, **environment):
         text=True,
         check=False,
     )
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_make_lab_shows_only_the_course():
+    root = Path(__file__).parents[2]
+    recipe = subprocess.check_output(["make", "-sn", "lab"], cwd=root, text=True).splitlines()[-1]
+    options = cli._parser().parse_args(recipe.split()[3:])
+    config = KVArgParseConfigLoader(options.rest, classes=[ContentsManager]).load_config()
+    files = FileContentsManager(root_dir=str(root / options.directory), config=config)
+    shown = sorted(entry["name"] for entry in files.get("")["content"])
+    assert shown == sorted(path.name for path in root.glob("notebooks/*.ipynb"))
 
 
 def test_version(capsys):

@@ -170,6 +170,13 @@ def test_a_typed_size_that_is_no_size_is_refused(text):
     assert panel.data.result.size == 33
 
 
+def test_a_typed_size_that_needs_countless_launches_says_so():
+    panel = widgets.matmul_explorer()
+    typed(panel, "m", "1e12")
+    panel.wait()
+    assert "it takes over 64 launches" in panel.view.late
+
+
 def test_accumulators_and_backends_are_disabled_with_reasons():
     panel = widgets.reduction_explorer(n=8, op="max")
     assert "does not round" in panel.controls["accumulate"].reasons["float32"]

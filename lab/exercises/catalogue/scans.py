@@ -4,6 +4,7 @@ import numpy as np
 
 from lab.base.hardware import ceil_div
 from lab.exercises.assignment import Case
+from lab.exercises.budgets import Budget
 from lab.exercises.catalogue.inputs import Rng, whole
 from lab.exercises.grader import Exercise
 
@@ -85,7 +86,8 @@ KEEP_POSITIVE = Exercise(
 def _sort_blocks(rng: Rng, blocks: int) -> Case:
     keys = rng.integers(0, 2**16, (blocks, 256)).astype(np.int32)
     expected = np.take_along_axis(keys, np.argsort(keys & 15, kind="stable"), axis=1)
-    budget = {
+    budget: Budget = {
+        "active_lanes": (8, None),  # or one thread could sort what all have loaded
         "global_load_bytes": keys.nbytes,
         "global_store_sectors": keys.nbytes // 32,
         "shared_requests": 200 * 8 * blocks,  # to compare with every key takes 256 a warp

@@ -33,6 +33,22 @@ MISTAKES = [
     ("sort_blocks", "output", "zeros + before if", "255 - before if"),
     ("sort_blocks", "shared-race", f"{BARRIER}  # every key", "#"),
     (
+        "sort_blocks",  # one thread sorts what all have loaded
+        "active_lanes",
+        "for shift in range(4):",
+        f"""loaded, free = cuda.shared.array(256, np.int32), cuda.local.array(17, np.int32)
+    loaded[t] = key
+    {BARRIER}
+    if t == 0:
+        for digit in range(17): free[digit] = 0
+        for each in loaded: free[(each & 15) + 1] += 1
+        for digit in range(16): free[digit + 1] += free[digit]
+        for each in loaded: moved[free[each & 15]] = each; free[each & 15] += 1
+    {BARRIER}
+    key = moved[t]
+    for shift in range(0):""",
+    ),
+    (
         "sort_blocks",  # each key counts the keys that go before it
         "shared_requests",
         "for shift in range(4):",
