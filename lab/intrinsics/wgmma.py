@@ -6,7 +6,7 @@ go on. Each warp's 16 rows of the totals lie in its lanes as for `mma`, eight co
 
 from collections.abc import Callable
 from functools import cache
-from itertools import product
+from itertools import product, starmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -98,9 +98,9 @@ def _wgmma(dtype: DType, a_transposed: bool, b_transposed: bool) -> Product:
 
 
 wgmma_float16, wgmma_bfloat16 = make_wgmma(dt.FLOAT16), make_wgmma(dt.BFLOAT16)
-# The simulator learns of instructions once, so all of them are made now.
-for _layout in product(dt.HALVES, (False, True), (False, True)):
-    _wgmma(*_layout)
+# All are made now: the simulator learns of instructions once, and pasted kernels import them.
+for _made in starmap(_wgmma, product(dt.HALVES, (False, True), (False, True))):
+    globals()[_made.__name__] = _made
 
 
 @instruction("wgmma.fence.sync.aligned;", cc=_HOPPER, team=WARPGROUP)

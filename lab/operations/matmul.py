@@ -189,6 +189,11 @@ class _Multiplier:
         batch, m, n = c.shape
         problem = replace(self.problem, batch=batch, m=m, k=a.shape[2], n=n, partial=partial)
         tiling = cast(Tiling, self.rung.plan(problem, **self.settings))
+        if tiling.parts > 1:
+            parts = self.call.empty((tiling.parts * batch, m, n), accumulator(c.dtype))
+            self.call.backend.launch(tiling, self.arguments(tiling, a, b, parts))
+            self.add_up(parts, c)
+            return
         _, grid_y, grid_z = (*tiling.grid, 1, 1)[:3]
         if grid_y <= MAX_GRID[1] and grid_z <= MAX_GRID[2]:
             self.call.backend.launch(tiling, self.arguments(tiling, a, b, c))
@@ -222,5 +227,9 @@ class _Multiplier:
         if rest:
             last = parts.part(0, whole, whole + 1)
             self.launch(a.part(2, k - rest, k), b.part(1, k - rest, k), last, partial=True)
-        flat = self.call.regrouped(parts, 1, 2), self.call.regrouped(c, 3)
-        self.call.backend.launch(*staging.add_parts(*flat))
+        self.add_up(parts, c)
+
+    def add_up(self, parts: View, c: View) -> None:
+        shape = parts.size // c.size, c.size
+        rows = parts.laid_out(shape, dense_strides(shape, parts.dtype.itemsize))
+        self.call.backend.launch(*staging.add_parts(rows, self.call.regrouped(c, 3)))

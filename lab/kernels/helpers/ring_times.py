@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
 
 MULTICAST_ROWS, MULTICAST_COLUMNS = range(16, 257, 16), (64, 128, 192)
+MULTICAST_SPLITS = range(1, 129)
 CLUSTERS = {"1x1": (1, 1), "1x2": (1, 2), "2x1": (2, 1), "2x2": (2, 2)}
 SPLIT_ROWS = 8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 224, 256
 SPLIT_COLUMNS, SPLIT_BLOCKS = (64, 128), range(1, 9)
@@ -65,7 +66,7 @@ def best_multicast(problem: "Matmul") -> Estimate:
         if rows <= most_rows(columns):
             storing = 0.34 + 0.16 * (cluster != "1x1") + 7e-6 * rows * columns
             time, blocks = _time(problem, rows, columns, *CLUSTERS[cluster], 1, storing)
-            settings = {"rows": rows, "columns": columns, "cluster": cluster}
+            settings = {"rows": rows, "columns": columns, "cluster": cluster, "split": 1}
             found.append(Estimate(time + cropping, blocks, "multicast", settings))
     return min(found, key=lambda estimate: estimate.microseconds)
 
@@ -82,11 +83,11 @@ def best_split(problem: "Matmul") -> Estimate:
 
 
 def _time(
-    problem: "Matmul", rows: int, columns: int, high: int, wide: int, split: int, ending: float
+    problem: "Matmul", rows: int, columns: int, high: int, wide: int, split: int, ending: float, parts: int = 1
 ) -> tuple[float, int]:
     """And the blocks that work at once. `ending` is what each tile takes after its last step."""
     batch, m, k, n, size = problem.batch, problem.m, problem.k, problem.n, high * wide * split
-    tiles = batch * ceil_div(m, high * rows) * ceil_div(n, wide * columns)
+    tiles = parts * batch * ceil_div(m, high * rows) * ceil_div(n, wide * columns)
     waves = ceil_div(tiles, clusters_at_once(problem, size))
     busy = ceil_div(tiles, waves) * size
     a_rows = round_up(rows, 64) if problem.a_transposed else rows
@@ -100,7 +101,7 @@ def _time(
         _FETCH * ((a_rows + columns + a_share + b_share) / 2 + crooked) + _FILL * outside,
         _FETCH_FROM_L2 * busy * (a_share + b_share + 0.85 * crooked),
     )
-    working = waves * (ceil_div(k, 64 * split) * step + ending)
+    working = waves * (ceil_div(k, 64 * split * parts) * step + ending)
     moving = 2 * batch * (m * k + k * n + m * n) * max(_DRAM, _DRAM_ALONE / busy)
     return _together(working, moving, overlap=2.4) + 0.12 * (size > 1), busy
 

@@ -8,7 +8,7 @@ from lab._numba import cuda
 from lab.base.dtypes import INT64, DType, register_type
 from lab.base.hardware import ceil_div
 from lab.base.views import View
-from lab.intrinsics import unrolled
+from lab.intrinsics import load_vector, unrolled
 from lab.kernels import elementwise
 from lab.kernels.helpers.numbers import DeviceFunction, Number, device_function, make_rounding
 from lab.kernels.matmul import Matrices
@@ -63,9 +63,12 @@ def _make_total(dtype: DType) -> DeviceFunction:
 
     @device_function
     def total_of_parts(inputs: elementwise.Inputs, index: elementwise.Index) -> Number:
-        total = number(0)
-        for part in inputs[0]:
-            total = number(total + part[index])
+        parts, total, held = inputs[0], number(0), cuda.local.array(EACH, number)
+        for first in range(0, len(parts), EACH):
+            for i in unrolled(EACH):  # all are on their way before the first is used
+                held[i] = load_vector(parts, (min(first + i, len(parts) - 1), index[0]), 1)[0]
+            for i in unrolled(EACH):
+                total = number(total + held[i]) if first + i < len(parts) else total
         return total
 
     return total_of_parts

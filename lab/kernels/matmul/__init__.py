@@ -53,6 +53,7 @@ class Tiling(Launch):
     alignment: int = 0  # bytes that the rows of a and b must start at, if `width` does not say
     b_alignment: int = 0  # likewise, if it pays to copy b into rows aligned beyond a vector
     splits_itself: bool = False  # otherwise a `split` runs as a batch, which a second kernel adds
+    parts: int = 1  # if more, the kernel's c has unrounded totals for each, [part * batch, m, n]
     # The lengths of two more arguments: room for unrounded totals, and `Call.tickets`.
     workspace: tuple[int, int] | None = None
     arguments: Callable[..., tuple[Any, ...]] = lambda *arrays: arrays

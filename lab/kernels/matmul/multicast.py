@@ -6,7 +6,8 @@
 
 Otherwise it is `persistent`, on the ring of `helpers/ring.py`. That reads transposed operands in
 place, and lets tiles have the height at which they just fill the GPU.
-a, b and c are TensorMaps of 16-bit floats, and n is a multiple of 8.
+a, b and c are TensorMaps of 16-bit floats, and n is a multiple of 8. If k is split, c is instead a
+float32 array with a batch for each part, which a second kernel adds up.
 """
 
 from collections.abc import Sequence
@@ -21,12 +22,12 @@ from lab import intrinsics as ptx
 from lab.base import dtypes as dt
 from lab.base.hardware import ceil_div
 from lab.base.views import View
-from lab.intrinsics import TensorMap, unrolled
+from lab.intrinsics import TensorMap, store_vector, unrolled
 from lab.kernels.helpers import ring_times
 from lab.kernels.helpers.numbers import DeviceFunction, Registers, device_function
 from lab.kernels.helpers.ring import Ring, Side, make_consumer, make_producer, set_up, warp_number
 from lab.kernels.helpers.tiles import tile_shape
-from lab.kernels.matmul import Matmul, Tiling, tensor_core_depth, wgmma
+from lab.kernels.matmul import Matmul, Matrices, Tiling, tensor_core_depth, wgmma
 from lab.kernels.matmul.persistent import make_corner_of
 from lab.kernels.matmul.wgmma import BOX, DEPTH, Corner
 from lab.kernels.rung import Kernel, Parameter
@@ -71,26 +72,42 @@ def make_store(dtype: np.dtype, rows: int, first: int) -> DeviceFunction:
 
 
 @cache
-def make_kernel(layout: Ring) -> Kernel:
+def make_store_part(rows: int) -> DeviceFunction:
+    @device_function
+    def store_part(totals: Registers, c: Matrices, corner: Corner, warp: int, sent: int) -> int:
+        (batch, top, left), lane = corner, cuda.threadIdx.x & 31
+        for i in unrolled(rows // 2):
+            row = top + 8 * (i >> 2) + 2 * (lane & 3) + (i & 1)
+            column = left + 16 * warp + (lane >> 2) + 4 * (i & 2)
+            if row < c.shape[1] and column < c.shape[2]:
+                store_vector(c, (batch, row, column), (totals[i],))
+        return sent
+
+    return store_part
+
+
+@cache
+def make_kernel(layout: Ring, is_split: bool) -> Kernel:
     rows, columns, stages = layout.a.length, layout.b.length, layout.stages
     high, wide = layout.b.sharers, layout.a.sharers  # the cluster, in tiles
     produce, consume = make_producer(layout), make_consumer(layout)
-    store = make_store(layout.dtype, rows, layout.size)
+    store = make_store_part(rows) if is_split else make_store(layout.dtype, rows, layout.size)
+    prefetch_c = device_function(lambda c: None) if is_split else ptx.tma_prefetch_map
     corner_of = make_corner_of(high * rows, wide * columns, ceil_div(BAND_ROWS, high * rows))
     blocks, count, warps = high * wide, rows // 2, columns // 16  # of consumers
 
     @cuda.jit(launch_bounds=(32 * warps + 32, 1))
-    def multicast(a: TensorMap, b: TensorMap, c: TensorMap, extent: tuple[int, ...]) -> None:
+    def multicast(a: TensorMap, b: TensorMap, c: Any, extent: tuple[int, ...]) -> None:
         ptx.cluster_dims(blocks)
         tiles = cuda.shared.array(0, np.uint16, alignment=1024)
         full, empty = cuda.shared.array(stages, np.uint64), cuda.shared.array(stages, np.uint64)
         totals = cuda.local.array(count, np.float32, alignment=16)
-        ring, (batches, down, across, steps) = (tiles, full, empty), extent
+        ring, (parts, batches, down, across, steps) = (tiles, full, empty), extent
         warp, is_producer = warp_number(), cuda.threadIdx.x == 32 * warps
         if is_producer:
             ptx.tma_prefetch_map(a)
             ptx.tma_prefetch_map(b)
-            ptx.tma_prefetch_map(c)
+            prefetch_c(c)
         set_up(ring, blocks * warps)
         if blocks > 1:
             ptx.cluster_arrive_relaxed()
@@ -99,7 +116,8 @@ def make_kernel(layout: Ring) -> Kernel:
             cuda.syncthreads()  # the barriers are ready
         tile, rank = divmod(np.uint32(cuda.blockIdx.x), np.uint32(blocks))
         y, x = rank % high * rows, rank // high * columns  # its place in its cluster's tile
-        end, clusters = np.uint32(batches * down * across), np.uint32(cuda.gridDim.x) // blocks
+        end = np.uint32(parts * batches * down * across)
+        clusters = np.uint32(cuda.gridDim.x) // blocks
         turn, sent = np.uint32(0), 0
         if warp < warps:
             while tile < end:
@@ -110,7 +128,9 @@ def make_kernel(layout: Ring) -> Kernel:
         elif is_producer:
             while tile < end:
                 batch, top, left = corner_of(tile, down, across)
-                turn = produce(a, b, (batch, top + y, left + x), range(steps), ring, turn)
+                part = batch // np.uint32(batches) if is_split else np.uint32(0)
+                corner = np.uint32(batch - part * batches), top + y, left + x
+                turn = produce(a, b, corner, range(part * steps, (part + 1) * steps), ring, turn)
                 tile = np.uint32(tile + clusters)
             if blocks > 1:  # a block must not end while others may still arrive at its barriers
                 for last in range(turn, turn + stages):
@@ -127,31 +147,36 @@ def layout_of(problem: Matmul, rows: int, columns: int, cluster: str) -> Ring:
     return Ring(problem.dtype, a, b, other_bytes=columns // 64 * 2 * BOX * 2)
 
 
-def plan(problem: Matmul, rows: int, columns: int, cluster: str) -> Tiling:
+def plan(problem: Matmul, rows: int, columns: int, cluster: str, split: int) -> Tiling:
     layout, (high, wide) = layout_of(problem, rows, columns, cluster), tile_shape(cluster)
     across, down, batches = problem.grid(high * rows, wide * columns)
-    counts = tuple(map(np.int32, (batches, down, across, ceil_div(problem.k, DEPTH))))
-    tiles = batches * down * across
+    steps = ceil_div(problem.k, DEPTH * split)
+    parts = ceil_div(problem.k, DEPTH * steps)
+    counts = tuple(map(np.int32, (parts, batches, down, across, steps)))
+    tiles = parts * batches * down * across
     waves = ceil_div(tiles, ring_times.clusters_at_once(problem, high * wide))
     clusters = ceil_div(tiles, waves)  # more would end no sooner
 
     def arguments(a: View, b: View, c: View) -> tuple[Any, ...]:
-        return layout.a.mapped(a), layout.b.mapped(b), TensorMap(c, STRIP), counts
+        target = c if parts > 1 else TensorMap(c, STRIP)
+        return layout.a.mapped(a), layout.b.mapped(b), target, counts
 
     return Tiling(
-        make_kernel(layout),
+        make_kernel(layout, parts > 1),
         (clusters * high * wide,),
         (2 * columns + 32,),
         shared_bytes=layout.shared_bytes,
-        width=8,
-        depth=tensor_core_depth(problem.k),
+        width=8 * (parts == 1),
+        depth=tensor_core_depth(min(problem.k, steps * DEPTH)) + parts - 1,
+        splits_itself=True,
+        parts=parts,
         keeps_layout=True,
         alignment=16,
         arguments=arguments,
     )
 
 
-def _nearest_rows(problem: Matmul, rows: int, columns: int, cluster: str) -> dict[str, int]:
+def _nearest_rows(problem: Matmul, rows: int, columns: int, **others: Any) -> dict[str, int]:
     return {"rows": min(rows, ring_times.most_rows(columns))}
 
 
@@ -163,6 +188,7 @@ PARAMETERS = (
     _parameter("rows", ring_times.MULTICAST_ROWS, "a thread's totals must fit its registers")
     | _parameter("columns", ring_times.MULTICAST_COLUMNS, "each warpgroup takes 64")
     | _parameter("cluster", tuple(ring_times.CLUSTERS), "larger ones leave multiprocessors idle")
+    | _parameter("split", ring_times.MULTICAST_SPLITS, "each part of k takes room for all of c")
 )
 RUNG = replace(
     wgmma.RUNG,  # the same limits
