@@ -27,11 +27,11 @@ def for_matmul(problem: "Matmul") -> Iterator[str]:
         matrix_k_contiguous = not problem.a_transposed if m >= n else problem.b_transposed
         matvec = "matvec" if matrix_k_contiguous else "matvec_t"
         # With more vectors than this, their arithmetic takes longer than the matrix takes to read.
-        most_vectors = 2 if problem.dtype in HALVES else 4 if matrix_k_contiguous else 8
-        if k >= 32 and min(m, n) <= most_vectors:
+        if k >= 32 and min(m, n) <= (2 if problem.dtype in HALVES else 8):
             yield matvec
         if k >= 16 and max(m, n) >= 32 and problem.dtype in HALVES:
-            yield from _on_the_ring(problem)
+            both = ring_times.best_multicast(problem), ring_times.best_split(problem)
+            yield min(both, key=lambda estimate: estimate.microseconds).rung
         if min(m, k, n) >= 32:
             yield from ("persistent", "mma")
         if k >= 16 and m * n >= 512:
@@ -44,14 +44,6 @@ def for_matmul(problem: "Matmul") -> Iterator[str]:
             yield "tiled"
     yield "naive"
     yield from ("persistent", "mma", "warp", "dot")  # for parameters that those do not have
-
-
-def _on_the_ring(problem: "Matmul") -> Iterator[str]:
-    both = ring_times.best_multicast(problem), ring_times.best_split(problem)
-    best = min(both, key=lambda estimate: estimate.microseconds)
-    if 2 * best.blocks < problem.multiprocessors and best.microseconds > 40 and problem.batch == 1:
-        yield "persistent"  # it can cut a very long k into more parts than a cluster has blocks
-    yield best.rung
 
 
 def for_comparison(problem: "Comparison") -> Iterator[str]:

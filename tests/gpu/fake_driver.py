@@ -21,6 +21,7 @@ class FakeDriver:
         self.version, self.has_pools = 13000, True
         self.log, self.blocks = [], {}
         self.on_launch = lambda function, parameters: None
+        self.copy_parameters = lambda address: address
         self._stacks, self._addresses = {}, count(1 << 40, 1 << 32)
 
     def __getattr__(self, name):
@@ -92,4 +93,28 @@ class FakeDriver:
 
     def cuLaunchKernel(self, function, *rest):
         self.log.append(("cuLaunchKernel", function, *rest[:7]))
-        return (self.on_launch(function, rest[8]),)
+        return (self.on_launch(function, self.copy_parameters(rest[8])),)
+
+    CUDA_KERNEL_NODE_PARAMS = SimpleNamespace
+
+    def cuGraphCreate(self, flags):
+        return 0, []
+
+    def cuGraphAddKernelNode(self, graph, after, count, launch):
+        assert after == [len(graph) - 1][: len(graph)]
+        graph.append((launch, self.copy_parameters(launch.kernelParams)))
+        return 0, len(graph) - 1
+
+    def cuGraphInstantiate(self, graph, flags):
+        return 0, list(graph)
+
+    def cuGraphExecKernelNodeSetParams(self, graph, node, launch):
+        graph[node] = launch, self.copy_parameters(launch.kernelParams)
+        return (0,)
+
+    def cuGraphLaunch(self, graph, stream):
+        for launch, parameters in graph:
+            sizes = [getattr(launch, f"{of}Dim{x}") for of in ("grid", "block") for x in "XYZ"]
+            self.log.append(("cuLaunchKernel", launch.func, *sizes, launch.sharedMemBytes))
+            self.on_launch(launch.func, parameters)
+        return (0,)

@@ -13,7 +13,18 @@ from fake_driver import FakeDriver
 
 import lab
 from lab._numba import HAS_NUMBA_CUDA, cuda
-from lab.gpu import compiler, cubins, devices, driver, launcher, pool, status, streams, tensor_maps
+from lab.gpu import (
+    compiler,
+    cubins,
+    devices,
+    driver,
+    graphs,
+    launcher,
+    pool,
+    status,
+    streams,
+    tensor_maps,
+)
 from lab.operations import replay
 from lab.operations.backends import Gpu
 from lab.operations.call import Call
@@ -24,7 +35,7 @@ needs_compiler = pytest.mark.skipif(bool(status.compiler_missing()), reason="nee
 @pytest.fixture
 def fake(monkeypatch):
     driver_ = FakeDriver()
-    for module in (devices, driver, pool, streams):
+    for module in (devices, driver, graphs, pool, streams):
         monkeypatch.setattr(module, "api", lambda: driver_)
     for module, name in (
         (streams, "ours"),
@@ -65,14 +76,15 @@ def queued(fake, monkeypatch):
 
     monkeypatch.setattr(launcher.Parameters, "__init__", counted)
 
+    def words_at(parameters):
+        pointers = (ctypes.c_int64 * counts[parameters]).from_address(parameters)
+        return [ctypes.c_int64.from_address(p).value for p in pointers]
+
+    fake.copy_parameters = words_at
+
     def run(call, *operands, **options):
         launches = []
-
-        def note(function, parameters):
-            pointers = (ctypes.c_int64 * counts[parameters]).from_address(parameters)
-            launches.append([ctypes.c_int64.from_address(p).value for p in pointers])
-
-        fake.on_launch, fake.log[:] = note, []
+        fake.on_launch, fake.log[:] = lambda function, words: launches.append(words), []
         result = call(*operands, **options)
         names = {x._view.address >> 32: n for n, x in enumerate((*operands, result))}
 

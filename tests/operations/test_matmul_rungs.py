@@ -234,6 +234,24 @@ def test_transposed_operands(rung, dtype, transposed, backend):
         check_matmul(a, b, backend, rung.name, precision_for(rung, dtype))
 
 
+@pytest.mark.level(1)
+@pytest.mark.arch("sm_90")
+@pytest.mark.parametrize(
+    ("shape", "kernel", "tuning"),
+    [
+        ((1, 100, 70, 264), "multicast", {"rows": 32, "columns": 64, "cluster": "2x2"}),
+        ((2, 70, 330, 131), "multicast", {"rows": 48, "cluster": "2x1", "split": 4}),
+        ((1, 24, 1300, 64), "multicast", {"cluster": "1x2", "split": 128}),
+        ((1, 170, 300, 70), "cluster_split", {"rows": 160, "columns": 64, "blocks": 3}),
+        ((1, 200, 130, 64), "cluster_split", {"rows": 224, "columns": 64, "blocks": 1}),
+        ((2, 90, 700, 20), "cluster_split", {"rows": 24, "columns": 128, "blocks": 8}),
+    ],
+    ids=str,
+)
+def test_clusters_of_several_tiles_and_parts(shape, kernel, tuning, backend):
+    check_matmul(*matrices(shape, dt.FLOAT16), backend, kernel, **tuning)
+
+
 def test_a_batch_that_shares_b_is_one_product(backend):
     a, b, call = random((16, 1, 20), dt.FLOAT32), random((20, 16), dt.FLOAT32), Call(backend)
     result = matmul.run(call, a, b, "auto", None, None)

@@ -40,10 +40,13 @@ def matmul_rung(call, m, k, n, dtype=dt.FLOAT32, precision=None, kernel="auto"):
 @pytest.mark.parametrize(
     ("name", "shape", "wanted"),
     [
-        ("gpu", (4096, 4096, 4096), "warp"),
-        ("gpu", (256, 256, 256), "tiled"),
+        ("gpu", (4096, 4096, 4096), "streamk"),
+        ("gpu", (256, 256, 256), "sliced"),
+        ("gpu", (256, 65536, 256), "streamk"),
+        ("gpu", (1, 4096, 4096), "matvec_t"),
+        ("gpu", (4096, 4096, 5), "matvec"),
         ("gpu", (4096, 15, 40), "naive"),
-        ("gpu", (1, 100_000, 1), "dot"),
+        ("gpu", (1, 100_000, 1), "matvec"),
         ("sim", (256, 256, 256), "naive"),
         ("sim", (1, 100_000, 1), "dot"),
         ("sim", (1, 379, 635), "dot"),
@@ -95,7 +98,7 @@ def test_the_simulator_takes_many_rows_at_once():
         ("sm_80", dt.BFLOAT16, None, "mma"),
         ("sm_89", dt.FLOAT16, None, "mma"),
         ("sm_90", dt.FLOAT32, "flex32", "mma"),
-        ("sm_90", dt.FLOAT16, None, "persistent"),
+        ("sm_90", dt.FLOAT16, None, "multicast"),
     ],
     ids=str,
 )

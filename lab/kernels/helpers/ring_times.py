@@ -1,13 +1,14 @@
 """Which tile and cluster finish first, for the two rungs that multiply on the ring.
 
-This is a rule of thumb that takes a millisecond, where `lab.predict` takes a second. Its times are
-microseconds, fitted to an H100. Only their order matters.
+This is a rule of thumb that takes milliseconds, where `lab.predict` takes a second. Its times are
+microseconds, fitted to an H100 and an H200. Only their order matters.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import product
-from math import gcd
+from math import gcd, prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lab.base.hardware import ceil_div, round_up
@@ -22,16 +23,22 @@ SPLIT_ROWS = 8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 224, 256
 SPLIT_COLUMNS, SPLIT_BLOCKS = (64, 128), range(1, 9)
 ROOMY_ROWS = 128  # higher tiles have no room for their totals beside the stages
 
-_MULTIPLY = 1.9e-5  # one step along k, for one element of a tile
-_FETCH, _FETCH_FROM_L2 = 7.4e-4, 1.1e-5  # one row of a box: for a block, and for the whole GPU
-_FILL = 1.4e-3  # a row that lies outside the operand
-_DRAM, _DRAM_ALONE = 3e-7, 6.5e-6  # a byte: for the whole GPU, and for a block
+# One step along k takes the longest of these, or a little more.
+_MULTIPLY = 1.6e-5  # for an element of the tile
+_READ = 6.2e-4  # for a row of a box that a warpgroup reads from shared memory
+_FETCH, _FETCH_FROM_L2 = 4.5e-4, 7.7e-6  # for a row of a box: in a block, and in the whole GPU
+_STEP, _STEP_IN_A_CLUSTER, _BOX = 0.091, 0.059, 0.014  # the barriers, and each copy's instruction
+
+_STRADDLE, _FILL, _THIN = 8.1e-4, 2.4e-3, 0.14  # a row across lines; outside; rows cut short
 _CROOKED = {128: 0, 64: 0.33, 32: 0.67, 16: 1}  # by the bytes that an operand's rows are aligned to
+_DRAM, _DRAM_ALONE = 2.6e-7, 7.3e-6  # a byte: for the whole GPU, and for a block
+_LONELY = 1.05  # a single warpgroup has no other to cover its waits for the cluster
+_OVERLAP = 2.8
+_TOTAL = 1.6e-4  # to store an element of the tile by itself, and not through TMA
 
 
 class Estimate(NamedTuple):
     microseconds: float
-    blocks: int  # that work at once
     rung: str
     settings: dict[str, Any]
 
@@ -60,50 +67,67 @@ def turned(problem: "Matmul") -> "Matmul":
 
 @lru_cache(maxsize=256)
 def best_multicast(problem: "Matmul") -> Estimate:
-    found, m, n = [], problem.m, problem.n
-    cropping = 4 + 2 * _DRAM * 2 * problem.batch * m * n if n % 8 else 0
-    for rows, columns, cluster in product(MULTICAST_ROWS, MULTICAST_COLUMNS, CLUSTERS):
-        if rows <= most_rows(columns):
-            storing = 0.34 + 0.16 * (cluster != "1x1") + 7e-6 * rows * columns
-            time, blocks = _time(problem, rows, columns, *CLUSTERS[cluster], 1, storing)
-            settings = {"rows": rows, "columns": columns, "cluster": cluster, "split": 1}
-            found.append(Estimate(time + cropping, blocks, "multicast", settings))
+    tiles = product(MULTICAST_ROWS, MULTICAST_COLUMNS, CLUSTERS)
+    fitting = (tile for tile in tiles if tile[0] <= most_rows(tile[1]))
+    found = (estimate for tile in fitting for estimate in _multicasts(problem, *tile))
     return min(found, key=lambda estimate: estimate.microseconds)
+
+
+def _multicasts(problem: "Matmul", rows: int, columns: int, cluster: str) -> Iterator[Estimate]:
+    """With k whole; then in as many parts as fill the GPU, and in half as many."""
+    (high, wide), outputs = CLUSTERS[cluster], problem.batch * problem.m * problem.n
+    tiles = max(prod(problem.grid(high * rows, wide * columns)), 1)
+    most = min(clusters_at_once(problem, high * wide) // tiles, MULTICAST_SPLITS[-1])
+    for split in sorted({1, max(most // 2, 1), max(most, 1)}):
+        if split == 1:
+            storing = 0.43 + 0.085 * (high * wide > 1) + 1.9e-5 * rows * columns
+            after = 4 + 4 * _DRAM * outputs if problem.n % 8 else 0  # to crop c
+        else:
+            storing, after = _TOTAL * rows * columns, 2.7 + split * (0.03 + 1e-7 * outputs)
+        time = _time(problem, (rows, columns), (high, wide, 1), split, storing) + after
+        settings = {"rows": rows, "columns": columns, "cluster": cluster, "split": split}
+        yield Estimate(time, "multicast", settings)
 
 
 @lru_cache(maxsize=256)
 def best_split(problem: "Matmul") -> Estimate:
     found, problem = [], turned(problem) if is_narrow(problem) else problem
     for rows, columns, blocks in product(SPLIT_ROWS, SPLIT_COLUMNS, SPLIT_BLOCKS):
-        adding = (0.82 if blocks > 1 else 0.41) + 9.4e-5 * rows * columns
+        adding = 0.7 * (blocks > 1) + _TOTAL * rows * columns
+        time = _time(problem, (rows, columns), (1, 1, blocks), 1, adding)
         settings = {"rows": rows, "columns": columns, "blocks": blocks}
-        time, busy = _time(problem, rows, columns, 1, 1, blocks, adding)
-        found.append(Estimate(time, busy, "cluster_split", settings))
+        found.append(Estimate(time, "cluster_split", settings))
     return min(found, key=lambda estimate: estimate.microseconds)
 
 
 def _time(
-    problem: "Matmul", rows: int, columns: int, high: int, wide: int, split: int, ending: float, parts: int = 1
-) -> tuple[float, int]:
-    """And the blocks that work at once. `ending` is what each tile takes after its last step."""
-    batch, m, k, n, size = problem.batch, problem.m, problem.k, problem.n, high * wide * split
-    tiles = parts * batch * ceil_div(m, high * rows) * ceil_div(n, wide * columns)
-    waves = ceil_div(tiles, clusters_at_once(problem, size))
-    busy = ceil_div(tiles, waves) * size
-    a_rows = round_up(rows, 64) if problem.a_transposed else rows
-    a_share, a_crooked = a_rows / wide, _crookedness(m if problem.a_transposed else k)
-    b_share, b_crooked = columns / high, _crookedness(k if problem.b_transposed else n)
+    problem: "Matmul", tile: tuple[int, int], cluster: tuple[int, ...], parts: int, ending: float
+) -> float:
+    """A cluster's blocks lie along m, n and k. `ending` follows each tile's last step."""
+    batch, m, k, n = problem.batch, problem.m, problem.k, problem.n
+    (rows, columns), (high, wide, deep) = tile, cluster
+    tiles = max(parts * prod(problem.grid(high * rows, wide * columns)), 1)
+    waves = ceil_div(tiles, clusters_at_once(problem, prod(cluster)))
+    busy = ceil_div(tiles, waves) * prod(cluster)
+    a_along_k, b_along_k = not problem.a_transposed, problem.b_transposed
+    a_rows = rows if a_along_k else round_up(rows, 64)
+    a_share, a_crooked = a_rows / wide, _crookedness(k if a_along_k else m)
+    b_share, b_crooked = columns / high, _crookedness(k if b_along_k else n)
     crooked = a_share * a_crooked + b_share * b_crooked
-    outside = max(columns - (n if problem.b_transposed else round_up(n, 64)), 0)
-    outside += 0 if problem.a_transposed else max(rows - m, 0)
+    outside = max(columns - (n if b_along_k else round_up(n, 64)), 0) + a_along_k * max(rows - m, 0)
+    thin = (m < 64 and not a_along_k) + (n < 64 and not b_along_k)
+    boxes = (1 if a_along_k else a_rows // 64) + (1 if b_along_k else columns // 64)
     step = _together(
-        _MULTIPLY * columns * _together(rows, 64),  # low tiles wait for shared memory instead
-        _FETCH * ((a_rows + columns + a_share + b_share) / 2 + crooked) + _FILL * outside,
+        _MULTIPLY * rows * columns,
+        _READ * columns / 64 * (64 + rows),
+        _FETCH * (a_rows + columns) + _STRADDLE * crooked + _FILL * outside + _THIN * thin,
         _FETCH_FROM_L2 * busy * (a_share + b_share + 0.85 * crooked),
+        _STEP + _STEP_IN_A_CLUSTER * (high * wide > 1) + _BOX * boxes,
     )
-    working = waves * (ceil_div(k, 64 * split * parts) * step + ending)
+    step *= _LONELY if columns == 64 and high * wide > 1 else 1
+    working = waves * (ceil_div(k, 64 * deep * parts) * step + ending)
     moving = 2 * batch * (m * k + k * n + m * n) * max(_DRAM, _DRAM_ALONE / busy)
-    return _together(working, moving, overlap=2.4) + 0.12 * (size > 1), busy
+    return _together(working, moving)
 
 
 def _crookedness(pitch: int) -> float:
@@ -111,5 +135,5 @@ def _crookedness(pitch: int) -> float:
     return _CROOKED.get(gcd(2 * pitch, 128), 0)
 
 
-def _together(*times: float, overlap: float = 4) -> float:
-    return float(sum(time**overlap for time in times) ** (1 / overlap))
+def _together(*times: float) -> float:
+    return float(sum(time**_OVERLAP for time in times) ** (1 / _OVERLAP))

@@ -15,10 +15,14 @@ from lab.kernels.helpers.handover import GROUP
 if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
 
-_MULTIPLY, _READ, _TURN = 1.7e-6, 9.9e-6, 5.9e-5  # a step: for an output, an operand, and a line
-_FINISH, _DRAM = 1.2e-4, 1.4e-6  # for a total, and for an element in global memory
-_ALONE, _DRAM_ALONE = 0.27, 0.1  # what a warp loses if it has a scheduler to itself
-_TICKET, _SLOT, _STRADDLE = 1.5, 4.8e-5, 1.3
+_MULTIPLY, _READ, _TURN = 1.9e-6, 9.9e-6, 4.3e-5  # a step: for an output, an operand, and a line
+_FINISH, _DRAM = 5.8e-5, 1.2e-6  # for a total, and for an element in global memory
+_ALONE, _DRAM_ALONE = 0.28, 0.03  # what a warp loses if it has a scheduler to itself
+_TICKET, _SLOT, _STRADDLE = 2.4, 5.1e-5, 1.5
+_CACHED, _MISSED = (
+    6e6,
+    0.5,
+)  # elements that L2 keeps; of more, the share that it misses
 
 
 class Tile(NamedTuple):
@@ -70,7 +74,9 @@ def schedules(problem: "Matmul", name: str) -> Iterator[Schedule]:
     yield Schedule(name, tiles, 1, 0)
     for resident in range(1, tile.resident + 1):
         wave = resident * problem.multiprocessors
-        if left := tiles % wave:
+        left = tiles % wave
+        # Of a single wave of whole tiles beside sharers, two may land on one multiprocessor.
+        if left and tiles - left != problem.multiprocessors:
             for share in ceil_div(left * stages, wave), ceil_div(stages, wave // left):
                 if 0 < share < stages:
                     yield Schedule(name, tiles - left, share, ceil_div(left * stages, share))
@@ -89,7 +95,11 @@ def microseconds(problem: "Matmul", schedule: Schedule) -> float:
     step = _MULTIPLY * size + _READ * tile.team * (tile.tall + tile.wide) + _TURN * turned
     working = (own * stages + shared * share) * tile.depth * step * (1 + _ALONE / warps)
     working += (own + shared * (1 + straddles)) * _FINISH * size * tile.slices
-    moving = _DRAM * problem.batch * (m * k + k * n + m * n) * (1 + _DRAM_ALONE / warps)
+    moved = m * k + k * n + m * n
+    if straddles and problem.batch * k * (m + n) > _CACHED:  # sharers are not at the same k
+        across, down, _ = problem.grid(tile.rows, tile.columns)
+        moved += int(_MISSED * k * (m * (across - 1) + n * (down - 1)))
+    moving = _DRAM * problem.batch * moved * (1 + _DRAM_ALONE / warps)
     time: float = (working**4 + moving**4) ** 0.25 + _STRADDLE * straddles
     parts = ceil_div(stages, share) + straddles if sharers else 1
     while parts > 1:

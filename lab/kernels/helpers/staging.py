@@ -58,16 +58,16 @@ def _as_words(stack: View) -> View | None:
 
 
 @cache
-def _make_total(dtype: DType) -> DeviceFunction:
+def _make_total(dtype: DType, together: int) -> DeviceFunction:
     number = dtype.type
 
     @device_function
     def total_of_parts(inputs: elementwise.Inputs, index: elementwise.Index) -> Number:
-        parts, total, held = inputs[0], number(0), cuda.local.array(EACH, number)
-        for first in range(0, len(parts), EACH):
-            for i in unrolled(EACH):  # all are on their way before the first is used
+        parts, total, held = inputs[0], number(0), cuda.local.array(together, number)
+        for first in range(0, len(parts), together):
+            for i in unrolled(together):  # all are on their way before the first is used
                 held[i] = load_vector(parts, (min(first + i, len(parts) - 1), index[0]), 1)[0]
-            for i in unrolled(EACH):
+            for i in unrolled(together):
                 total = number(total + held[i]) if first + i < len(parts) else total
         return total
 
@@ -76,4 +76,5 @@ def _make_total(dtype: DType) -> DeviceFunction:
 
 def add_parts(parts: View, out: View) -> tuple[Launch, tuple[Any, ...]]:
     """out[i] = parts[0, i] + parts[1, i] + ..."""
-    return elementwise.plan(_make_total(parts.dtype), out.shape), ((parts,), out)
+    together = min(1 << (parts.shape[0] - 1).bit_length(), 16)
+    return elementwise.plan(_make_total(parts.dtype, together), out.shape), ((parts,), out)

@@ -26,7 +26,7 @@ from lab.kernels.helpers.tiles import square_if, tile_and_split, tile_shape
 from lab.kernels.matmul import Matmul, Matrices, Tiling, tensor_core_depth
 from lab.kernels.rung import Kernel, Rung
 
-SPEEDS = {"64x64": 0.5, "128x128": 1.0, "128x256": 0.99}
+SPEEDS = {"64x64": 0.5, "128x128": 1.0, "128x256": 1.04}
 STAGES = 3
 LEAST_CC = {dt.FLOAT16: (7, 5), dt.BFLOAT16: (8, 0), dt.FLOAT32: (8, 0), dt.FLOAT64: (9, 0)}
 
