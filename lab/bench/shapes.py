@@ -29,7 +29,7 @@ _STRAY = {"float32": 1e-4, "float16": 1e-3, "bfloat16": 1e-3}
 
 
 @dataclass(frozen=True)
-class Case:
+class DrawnCall:
     group: str
     op: str
     dtype: str
@@ -80,20 +80,20 @@ class Case:
         return self.axes[0] if len(self.axes) == 1 else self.axes
 
 
-def cases(seed: int) -> Iterator[Case]:
+def cases(seed: int) -> Iterator[DrawnCall]:
     rng = np.random.default_rng(seed)
     for dtype in DTYPES * _DRAWS:
         for group, draw in matmul_shapes.CLASSES.items():
             batch, m, k, n, transposed = draw(rng)
             shapes = tuple((batch, *size) if batch > 1 else size for size in ((m, k), (k, n)))
-            yield Case(group, "matmul", dtype, shapes, transposed)
+            yield DrawnCall(group, "matmul", dtype, shapes, transposed)
         op, shape, axes = array_shapes.reductions(rng)
-        yield Case("Reductions", op, dtype, (shape,), axes=axes)
+        yield DrawnCall("Reductions", op, dtype, (shape,), axes=axes)
         op, *both = array_shapes.comparisons(rng)
-        yield Case("Comparisons", op, dtype, tuple(both))
+        yield DrawnCall("Comparisons", op, dtype, tuple(both))
 
 
-def _microseconds(case: Case, torch: Any) -> tuple[float, float]:
+def _microseconds(case: DrawnCall, torch: Any) -> tuple[float, float]:
     """Ours and PyTorch's, once our result is known to be right."""
 
     def random(shape: Shape) -> Any:
@@ -108,7 +108,7 @@ def _microseconds(case: Case, torch: Any) -> tuple[float, float]:
     return 1e6 * ours.median, 1e6 * theirs.median
 
 
-def summary(ratios: dict[Case, float]) -> Iterator[str]:
+def summary(ratios: dict[DrawnCall, float]) -> Iterator[str]:
     groups = defaultdict(list)
     for case in ratios:
         groups[case.group].append(case)

@@ -176,13 +176,15 @@ class _Multiplier:
             a = _fitted(call, a, (problem.m, k), dtype, alignment)
             return a, _fitted(call, b, (k, padded_n), dtype, tiling.b_alignment or alignment)
 
-        def kept(stack: View, transposed: bool, promised: int) -> View:
-            stored, alignment = _turned(stack, transposed), max(tiling.alignment, promised)
-            ready = _fitted(call, stored, stored.shape[1:], dtype, alignment, whole_lines=True)
+        def kept(stack: View, transposed: bool, promised: int, padded: bool) -> View:
+            stored, step = _turned(stack, transposed), VECTOR_BYTES if padded else dtype.itemsize
+            size = stored.shape[1], round_up(stored.shape[2], step // dtype.itemsize)
+            alignment = max(tiling.alignment, promised, step)
+            ready = _fitted(call, stored, size, dtype, alignment, whole_lines=True)
             return _turned(ready, transposed)
 
-        a = kept(a, problem.a_transposed, problem.a_alignment)
-        return a, kept(b, problem.b_transposed, problem.b_alignment)
+        a = kept(a, problem.a_transposed, problem.a_alignment, tiling.whole_vectors[0])
+        return a, kept(b, problem.b_transposed, problem.b_alignment, tiling.whole_vectors[1])
 
     def launch(self, a: View, b: View, c: View, partial: bool = False) -> None:
         """A grid has at most 65,535 blocks along y and z, so larger problems go in halves."""

@@ -18,7 +18,7 @@ from lab.kernels import elementwise
 from lab.kernels.helpers import reducers
 from lab.kernels.helpers.positions import Layout
 from lab.kernels.helpers.reducers import Reducer, make_reducer
-from lab.kernels.reduction import LADDER, Pass, Reduction, Sweep
+from lab.kernels.reduction import LADDER, Pass, Reduction
 from lab.kernels.rung import Launch
 from lab.operations.backends import Backend
 from lab.operations.call import Call, Choice
@@ -95,7 +95,7 @@ def _reduce(
     if result.size and (reducer := _reducer_for_one_launch(op, x.dtype, rounding)):
         problem = problem_of(op, reducer, x, axes, call.target)
         rung, settings = LADDER.select(kernel, problem, call.tuning)
-        if isinstance(sweep := rung.plan(problem, **settings), Sweep):
+        if isinstance(sweep := rung.plan(problem, **settings), Pass):
             call.choice = Choice(rung, settings, (sweep,))
             _launch_sweep(call, sweep, problem, x, result)
             return
@@ -143,7 +143,7 @@ def problem_of(
     )
 
 
-def _launch_sweep(call: Call, sweep: Sweep, problem: Reduction, x: View, result: View) -> None:
+def _launch_sweep(call: Call, sweep: Pass, problem: Reduction, x: View, result: View) -> None:
     blocks, shares = sweep.grid
     size = sweep.summaries * len(problem.fold.nothing) if shares > 1 else 0
     parts = call.empty((size,), problem.reducer.identity.dtype)
@@ -204,7 +204,7 @@ class _Rows:
             step = rung.plan(problem, **settings)
             passes.append(step)
             call.choice = Choice(*first, tuple(passes))
-            if isinstance(step, Sweep):
+            if isinstance(step, Pass):
                 _launch_sweep(call, step, problem, x, result)
                 return result
             is_direct = step.parts == 1 and not step.adds_to_output

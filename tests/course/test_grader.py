@@ -224,7 +224,7 @@ def test_solution_shows_its_source():
 @pytest.mark.parametrize(
     ("mistake", "error", "words"),
     [
-        (lambda: exercises.check("dott", solutions.dot), ValueError, "choose from add_vectors"),
+        (lambda: exercises.check("dott", solutions.dot), ValueError, "choose from .*add_vectors"),
         (lambda: exercises.check(solutions.dot, "dot"), ValueError, "unknown exercise"),
         (lambda: exercises.hint("dot", 0), ValueError, "numbered from 1"),
         (lambda: replace(COPY, sizes=[]), ValueError, "any kernel would pass"),

@@ -18,6 +18,7 @@ import lab
 from lab import testing
 from lab.base import dtypes as dt
 from lab.base.hardware import MAX_GRID
+from lab.kernels.helpers import products
 from lab.kernels.matmul import LADDER
 from lab.operations import matmul
 from lab.operations.call import Call
@@ -242,6 +243,7 @@ def test_transposed_operands(rung, dtype, transposed, backend):
         ((1, 100, 70, 264), "multicast", {"rows": 32, "columns": 64, "cluster": "2x2"}),
         ((2, 70, 330, 131), "multicast", {"rows": 48, "cluster": "2x1", "split": 4}),
         ((1, 24, 1300, 64), "multicast", {"cluster": "1x2", "split": 128}),
+        ((530, 16, 70, 64), "multicast", {"rows": 16, "columns": 64, "cluster": "1x1"}),
         ((1, 170, 300, 70), "cluster_split", {"rows": 160, "columns": 64, "blocks": 3}),
         ((1, 200, 130, 64), "cluster_split", {"rows": 224, "columns": 64, "blocks": 1}),
         ((2, 90, 700, 20), "cluster_split", {"rows": 24, "columns": 128, "blocks": 8}),
@@ -250,6 +252,17 @@ def test_transposed_operands(rung, dtype, transposed, backend):
 )
 def test_clusters_of_several_tiles_and_parts(shape, kernel, tuning, backend):
     check_matmul(*matrices(shape, dt.FLOAT16), backend, kernel, **tuning)
+
+
+@pytest.mark.arch("sm_80")
+@pytest.mark.parametrize("kernel", ["sliced", "streamk"])
+def test_crooked_rows_that_are_worth_a_straight_copy(kernel, backend, monkeypatch):
+    monkeypatch.setattr(products, "_TERMS_WORTH_A_COPY", 1)
+    a, b = matrices((2, 129, 9, 131), dt.FLOAT32)
+    call = Call(backend, {"tile": "64x64"})
+    result = matmul.run(call, stored_transposed(a), b, kernel, None, None)
+    assert call.choice.launches[0].whole_vectors == (True, True)
+    testing.assert_within_bound(result, testing.expect_matmul(a, b, depth=call.choice.depth))
 
 
 def test_a_batch_that_shares_b_is_one_product(backend):

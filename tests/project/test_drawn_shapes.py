@@ -5,7 +5,7 @@ import pytest
 
 import lab
 from lab.bench import compiling, shapes
-from lab.bench.shapes import Case
+from lab.bench.shapes import DrawnCall
 from lab.gpu import cubins
 from lab.operations.backends import Planner
 
@@ -24,13 +24,13 @@ def test_every_case_can_be_planned():
 
 
 def test_a_transposed_operand_is_a_view():
-    a, b = Case("", "matmul", "float32", ((2, 3), (3, 4)), "b").operands(np.zeros)
+    a, b = DrawnCall("", "matmul", "float32", ((2, 3), (3, 4)), "b").operands(np.zeros)
     assert (a.flags.c_contiguous, b.shape, b.T.flags.c_contiguous) == (True, (3, 4), True)
 
 
 @pytest.mark.parametrize("dtype", shapes.DTYPES)
 def test_the_check_passes_our_result_and_misses_no_lost_term(dtype):
-    case, rng = Case("", "matmul", dtype, ((8, 4096), (4096, 8))), np.random.default_rng(0)
+    case, rng = DrawnCall("", "matmul", dtype, ((8, 4096), (4096, 8))), np.random.default_rng(0)
     a, b = case.operands(lambda shape: rng.standard_normal(shape).astype(dtype))
     wanted = a.astype(float) @ b.astype(float)
     assert case.is_right(case.ours([a, b], lab.Simulator()).astype(float), wanted)
@@ -39,12 +39,12 @@ def test_the_check_passes_our_result_and_misses_no_lost_term(dtype):
 
 
 def test_the_check_of_an_index_is_exact():
-    case = Case("", "argmax", "bfloat16", ((1000, 2),), axes=(0,))
+    case = DrawnCall("", "argmax", "bfloat16", ((1000, 2),), axes=(0,))
     assert not case.is_right(np.array([999.0, 0]), np.array([998.0, 0]))
 
 
 def test_the_summary_has_each_mean_and_the_worst_case():
-    cases = [Case("Small", "lt", dtype, ((4, 4), ())) for dtype in shapes.DTYPES]
+    cases = [DrawnCall("Small", "lt", dtype, ((4, 4), ())) for dtype in shapes.DTYPES]
     _, row, total = shapes.summary(dict(zip(cases, (2, 0.5, 8), strict=True)))
     assert row.split(maxsplit=6)[1:] == ["2.00", "0.50", "8.00", "2.00", "0.50:", str(cases[1])]
     assert total.split()[1:] == row.split()[1:]

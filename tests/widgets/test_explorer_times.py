@@ -102,14 +102,13 @@ def test_a_run_that_was_only_timed_still_gives_its_result():
 def test_auto_is_timed_as_the_rung_that_the_gpu_would_take():
     run = experiments.matmul(m=64, k=64, n=64, kernel="auto")
     assert run.kernel == "naive"
-    assert times(run, "predicted") == {
-        "auto: tiled (tile=16)": experiments.matmul(m=64, k=64, n=64).prediction.seconds
-    }
-    assert list(times(run, "recorded")) == ["tiled (tile=16)", "cuBLAS"]
-    assert "would take tiled" in run.speed.notes[0]
+    named = experiments.matmul(m=64, k=64, n=64, kernel="sliced", tile="16x32")
+    assert times(run, "predicted") == {"auto: sliced (tile=16x32)": named.prediction.seconds}
+    assert list(times(run, "recorded")) == ["sliced (tile=16x32)", "cuBLAS"]
+    assert "would take sliced" in run.speed.notes[0]
     large = {"m": 2048, "k": 2048, "n": 2048, "dtype": "float16", "kernel": "auto"}
     assert [experiments.matmul(**large, gpu=g).kernel for g in ("H100", "T4")] == [
-        "persistent",
+        "multicast",
         "mma",
     ]
 

@@ -88,7 +88,7 @@ def make_copier(
             if k_contiguous:
                 start = min(among[0] + row + i * down, among[1] - 1) * stride + k * size
             else:
-                line = min(among[0] + column + i * across * width, among[1] - width)
+                line = min(among[0] + column + i * across * width, among[1] - 1 & -width)
                 start = k * stride + line * size
             cursor[3 + i] = batch * matrix_stride + start
 

@@ -21,7 +21,7 @@ ALL_LANES = 0xFFFFFFFF
 Fragment = tuple[Number, ...]  # one lane's registers of it
 
 
-class Layout(NamedTuple):
+class StageLayout(NamedTuple):
     """Where a stage keeps each element, such that a fragment lies on different banks."""
 
     a_at: DeviceFunction  # (row, k)
@@ -31,7 +31,7 @@ class Layout(NamedTuple):
 
 
 @cache
-def make_layout(dtype: DType, rows: int, columns: int, depth: int) -> Layout:
+def make_layout(dtype: DType, rows: int, columns: int, depth: int) -> StageLayout:
     unit = 2 if dtype in dt.HALVES else 1  # halves are never used singly, so they count in bytes
 
     def place(length: int, padding: int) -> DeviceFunction:
@@ -46,11 +46,11 @@ def make_layout(dtype: DType, rows: int, columns: int, depth: int) -> Layout:
         a_padding, b_padding = 4, 32 // dtype.itemsize
     b_start = rows * (depth + a_padding) * unit
     stage_size = b_start + depth * (columns + b_padding) * unit
-    return Layout(place(depth, a_padding), place(columns, b_padding), b_start, stage_size)
+    return StageLayout(place(depth, a_padding), place(columns, b_padding), b_start, stage_size)
 
 
 @cache
-def make_fragments(halves: bool, layout: Layout) -> tuple[DeviceFunction, DeviceFunction]:
+def make_fragments(halves: bool, layout: StageLayout) -> tuple[DeviceFunction, DeviceFunction]:
     """Device functions that give a lane its part of 16 rows of a, and of 16 columns of b."""
     a_at, b_at = layout.a_at, layout.b_at
 

@@ -30,39 +30,44 @@ from lab.kernels.helpers.schedules import Tile
 from lab.kernels.matmul import Matmul, Matrices
 
 STAGES = 3
+_TERMS_WORTH_A_COPY, _USES_WORTH_A_COPY = 1 << 29, 128
 WORD = 4  # bytes in an element
 Corner = tuple[int, int, int]  # a tile's matrix in the batch, its top row and its left column
 
 
-class Source(NamedTuple):
+class Feed(NamedTuple):
     """How an operand lies in memory."""
 
     k_contiguous: bool
     width: int  # the elements in one copy
 
 
-def sources(problem: Matmul) -> tuple[Source, Source]:
-    def source(k_contiguous: bool, lines: int, alignment: int) -> Source:
-        in_vectors = not k_contiguous and alignment == 16 and lines % 4 == 0
-        return Source(k_contiguous, 4 if in_vectors else 1)
+def sources(problem: Matmul) -> tuple[Feed, Feed]:
+    """Crooked rows come word by word, which is slow. A large product pays for a straight copy."""
+    is_large = problem.batch * problem.m * problem.k * problem.n >= _TERMS_WORTH_A_COPY
 
-    a = source(not problem.a_transposed, problem.m, problem.a_alignment)
-    return a, source(problem.b_transposed, problem.n, problem.b_alignment)
+    def source(k_contiguous: bool, lines: int, alignment: int, uses: int) -> Feed:
+        is_straight = alignment == 16 and lines % 4 == 0
+        in_vectors = is_straight or (is_large and uses >= _USES_WORTH_A_COPY)
+        return Feed(k_contiguous, 4 if in_vectors and not k_contiguous else 1)
+
+    a = source(not problem.a_transposed, problem.m, problem.a_alignment, problem.n)
+    return a, source(problem.b_transposed, problem.n, problem.b_alignment, problem.m)
 
 
-def shared_bytes(tile: Tile, a_source: Source, b_source: Source) -> int:
+def shared_bytes(tile: Tile, a_source: Feed, b_source: Feed) -> int:
     """For the stages, or for every slice's totals afterwards."""
     lines = _pitch(tile.rows, a_source) + _pitch(tile.columns, b_source)
     totals = tile.slices * tile.rows * tile.columns * (tile.slices > 1)
     return WORD * max(STAGES * tile.depth * lines, totals)
 
 
-def _pitch(lines: int, source: Source) -> int:
+def _pitch(lines: int, source: Feed) -> int:
     """Padding keeps the words of an operand that is turned off each other's banks."""
     return lines + 4 * source.k_contiguous
 
 
-def _make_copier(tile: Tile, lines: int, source: Source) -> Copier:
+def _make_copier(tile: Tile, lines: int, source: Feed) -> Copier:
     threads, pitch, (k_contiguous, width) = tile.threads, _pitch(lines, source), source
     if k_contiguous:  # at least eight neighbours take neighbouring words: a whole sector
         down, shape = gcd(lines, threads // 8), (lines, tile.depth)
@@ -99,9 +104,7 @@ def _make_seat(tile: Tile) -> tuple[DeviceFunction, int, int]:
 
 
 @cache
-def make_multiply(
-    dtype: np.dtype, tile: Tile, a_source: Source, b_source: Source
-) -> DeviceFunction:
+def make_multiply(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -> DeviceFunction:
     """A device function that leaves in `totals` what this thread's slice makes of the `steps`."""
     number, multiply_add = accumulator(dtype).type, make_multiply_add(dtype)
     rows, columns, tall, wide, slices, depth, _ = tile

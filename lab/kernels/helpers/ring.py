@@ -56,11 +56,12 @@ class Ring:
     a: Side
     b: Side
     other_bytes: int  # of shared memory, which the kernel needs after the stages
+    resident: int = 1  # blocks that share a multiprocessor
 
     @property
     def stages(self) -> int:
-        room = (SHARED_BYTES - self.other_bytes) // (2 * (self.a.size + self.b.size))
-        return min(room, MOST_STAGES)
+        room = SHARED_BYTES // self.resident - 2048 * (self.resident > 1) - self.other_bytes
+        return min(room // (2 * (self.a.size + self.b.size)), MOST_STAGES)
 
     @property
     def size(self) -> int:

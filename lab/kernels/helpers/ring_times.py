@@ -37,7 +37,7 @@ _OVERLAP = 2.8
 _TOTAL = 1.6e-4  # to store an element of the tile by itself, and not through TMA
 
 
-class Estimate(NamedTuple):
+class RingChoice(NamedTuple):
     microseconds: float
     rung: str
     settings: dict[str, Any]
@@ -66,14 +66,14 @@ def turned(problem: "Matmul") -> "Matmul":
 
 
 @lru_cache(maxsize=256)
-def best_multicast(problem: "Matmul") -> Estimate:
+def best_multicast(problem: "Matmul") -> RingChoice:
     tiles = product(MULTICAST_ROWS, MULTICAST_COLUMNS, CLUSTERS)
     fitting = (tile for tile in tiles if tile[0] <= most_rows(tile[1]))
     found = (estimate for tile in fitting for estimate in _multicasts(problem, *tile))
     return min(found, key=lambda estimate: estimate.microseconds)
 
 
-def _multicasts(problem: "Matmul", rows: int, columns: int, cluster: str) -> Iterator[Estimate]:
+def _multicasts(problem: "Matmul", rows: int, columns: int, cluster: str) -> Iterator[RingChoice]:
     """With k whole; then in as many parts as fill the GPU, and in half as many."""
     (high, wide), outputs = CLUSTERS[cluster], problem.batch * problem.m * problem.n
     tiles = max(prod(problem.grid(high * rows, wide * columns)), 1)
@@ -86,17 +86,17 @@ def _multicasts(problem: "Matmul", rows: int, columns: int, cluster: str) -> Ite
             storing, after = _TOTAL * rows * columns, 2.7 + split * (0.03 + 1e-7 * outputs)
         time = _time(problem, (rows, columns), (high, wide, 1), split, storing) + after
         settings = {"rows": rows, "columns": columns, "cluster": cluster, "split": split}
-        yield Estimate(time, "multicast", settings)
+        yield RingChoice(time, "multicast", settings)
 
 
 @lru_cache(maxsize=256)
-def best_split(problem: "Matmul") -> Estimate:
+def best_split(problem: "Matmul") -> RingChoice:
     found, problem = [], turned(problem) if is_narrow(problem) else problem
     for rows, columns, blocks in product(SPLIT_ROWS, SPLIT_COLUMNS, SPLIT_BLOCKS):
         adding = 0.7 * (blocks > 1) + _TOTAL * rows * columns
         time = _time(problem, (rows, columns), (1, 1, blocks), 1, adding)
         settings = {"rows": rows, "columns": columns, "blocks": blocks}
-        found.append(Estimate(time, "cluster_split", settings))
+        found.append(RingChoice(time, "cluster_split", settings))
     return min(found, key=lambda estimate: estimate.microseconds)
 
 

@@ -60,18 +60,18 @@ TILES = {
 }
 
 
-class Schedule(NamedTuple):
+class Shares(NamedTuple):
     tile: str
     whole: int  # tiles that get a block each
     share: int  # stages of the other tiles that a block takes
     sharers: int  # such blocks
 
 
-def schedules(problem: "Matmul", name: str) -> Iterator[Schedule]:
+def schedules(problem: "Matmul", name: str) -> Iterator[Shares]:
     """Without sharing; then with the last wave shared out evenly, or in equal parts of a tile."""
     tile = TILES[name]
     tiles, stages = prod(problem.grid(tile.rows, tile.columns)), ceil_div(problem.k, tile.depth)
-    yield Schedule(name, tiles, 1, 0)
+    yield Shares(name, tiles, 1, 0)
     for resident in range(1, tile.resident + 1):
         wave = resident * problem.multiprocessors
         left = tiles % wave
@@ -79,10 +79,10 @@ def schedules(problem: "Matmul", name: str) -> Iterator[Schedule]:
         if left and tiles - left != problem.multiprocessors:
             for share in ceil_div(left * stages, wave), ceil_div(stages, wave // left):
                 if 0 < share < stages:
-                    yield Schedule(name, tiles - left, share, ceil_div(left * stages, share))
+                    yield Shares(name, tiles - left, share, ceil_div(left * stages, share))
 
 
-def microseconds(problem: "Matmul", schedule: Schedule) -> float:
+def microseconds(problem: "Matmul", schedule: Shares) -> float:
     """On the multiprocessor that has the most to do."""
     name, whole, share, sharers = schedule
     tile, m, k, n = TILES[name], problem.m, problem.k, problem.n
@@ -109,7 +109,7 @@ def microseconds(problem: "Matmul", schedule: Schedule) -> float:
 
 
 @lru_cache(maxsize=256)
-def best(problem: "Matmul", tiles: tuple[str, ...] = tuple(TILES), shares: bool = True) -> Schedule:
+def best(problem: "Matmul", tiles: tuple[str, ...] = tuple(TILES), shares: bool = True) -> Shares:
     found = (each for name in tiles for each in schedules(problem, name))
     allowed = (each for each in found if shares or not each.sharers)
     return min(allowed, key=lambda schedule: microseconds(problem, schedule))

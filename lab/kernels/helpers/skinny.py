@@ -27,18 +27,18 @@ BLOCKS = (32, 64, 128, 256, 512)
 _HANDOVER_ROUNDS = 4  # adding up a split takes about as long as so many rounds
 
 
-class Operand(NamedTuple):
+class Lines(NamedTuple):
     count: int  # of lines, or of vectors
     k_contiguous: bool
     width: int  # the most elements that one load can take, in the direction that is contiguous
 
 
-def operands(problem: Matmul) -> tuple[Operand, Operand]:
+def operands(problem: Matmul) -> tuple[Lines, Lines]:
     """The matrix, and the vectors."""
 
-    def operand(count: int, k_contiguous: bool, alignment: int) -> Operand:
+    def operand(count: int, k_contiguous: bool, alignment: int) -> Lines:
         length = problem.k if k_contiguous else count
-        return Operand(count, k_contiguous, gcd(alignment // problem.dtype.itemsize, length, 8))
+        return Lines(count, k_contiguous, gcd(alignment // problem.dtype.itemsize, length, 8))
 
     a = operand(problem.m, not problem.a_transposed, problem.a_alignment)
     b = operand(problem.n, problem.b_transposed, problem.b_alignment)

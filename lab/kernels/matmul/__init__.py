@@ -52,6 +52,7 @@ class Tiling(Launch):
     keeps_layout: bool = False
     alignment: int = 0  # bytes that the rows of a and b must start at, if `width` does not say
     b_alignment: int = 0  # likewise, if it pays to copy b into rows aligned beyond a vector
+    whole_vectors: tuple[bool, bool] = False, False  # a's and b's rows are padded to such
     splits_itself: bool = False  # otherwise a `split` runs as a batch, which a second kernel adds
     parts: int = 1  # if more, the kernel's c has unrounded totals for each, [part * batch, m, n]
     # The lengths of two more arguments: room for unrounded totals, and `Call.tickets`.

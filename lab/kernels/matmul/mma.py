@@ -79,6 +79,8 @@ def make_kernel(dtype: np.dtype, rows: int, columns: int, depth: int, modern: bo
     a_at, b_at, b_start, stage_size = layout = make_layout(dtype, rows, columns, depth)
     vector = 16 // dtype.itemsize  # elements in a piece, which is what one copy moves
     a_across, b_across = depth // vector, columns // vector  # threads along a row
+    if dtype == dt.FLOAT64:  # a thread has no registers for the cursors of several rows
+        a_across = threads // rows
     aim_a, fetch_a, a_pieces, a_cursor_words = make_copier(
         (rows, depth), (threads // a_across, a_across), vector, dtype.itemsize, True, a_at, copy
     )

@@ -13,6 +13,7 @@ float32 array with a batch for each part, which a second kernel adds up.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -144,7 +145,11 @@ def make_kernel(layout: Ring, is_split: bool) -> Kernel:
 def layout_of(problem: Matmul, rows: int, columns: int, cluster: str) -> Ring:
     high, wide = tile_shape(cluster)
     a, b = Side(rows, not problem.a_transposed, wide), Side(columns, problem.b_transposed, high)
-    return Ring(problem.dtype, a, b, other_bytes=columns // 64 * 2 * BOX * 2)
+    # Small, shallow tiles spend their time starting and ending, so blocks cover for each other.
+    waves = prod(problem.grid(rows, columns)) // problem.multiprocessors
+    is_brief = cluster == "1x1" and problem.k <= 2 * DEPTH and waves >= 4
+    resident = {1: 3, 2: 2}.get(ceil_div(rows, 64) * columns // 64, 1) if is_brief else 1
+    return Ring(problem.dtype, a, b, columns // 64 * 2 * BOX * 2, resident)
 
 
 def plan(problem: Matmul, rows: int, columns: int, cluster: str, split: int) -> Tiling:
@@ -154,7 +159,7 @@ def plan(problem: Matmul, rows: int, columns: int, cluster: str, split: int) -> 
     parts = ceil_div(problem.k, DEPTH * steps)
     counts = tuple(map(np.int32, (parts, batches, down, across, steps)))
     tiles = parts * batches * down * across
-    waves = ceil_div(tiles, ring_times.clusters_at_once(problem, high * wide))
+    waves = ceil_div(tiles, layout.resident * ring_times.clusters_at_once(problem, high * wide))
     clusters = ceil_div(tiles, waves)  # more would end no sooner
 
     def arguments(a: View, b: View, c: View) -> tuple[Any, ...]:

@@ -4,7 +4,7 @@ A small tile with a thread for every few outputs would spend its time reading sh
 thread keeps its 8 x 8 totals, and the block gets more threads another way: each *slice*, a warp or
 two, covers the whole tile, and takes its own steps of every stage. At the end the slices add up
 their totals through shared memory. The largest tiles have only one slice.
-Operands are read where they lie, transposed or not, and need no padding.
+Operands are read where they lie, transposed or not.
 """
 
 from functools import cache
@@ -22,7 +22,7 @@ from lab.kernels.helpers.numbers import (
     accumulator,
     device_function,
 )
-from lab.kernels.helpers.products import Source, make_multiply, make_write, shared_bytes, sources
+from lab.kernels.helpers.products import Feed, make_multiply, make_write, shared_bytes, sources
 from lab.kernels.helpers.schedules import TILES, Tile, best
 from lab.kernels.matmul import Matmul, Matrices, Tiling
 from lab.kernels.rung import Kernel, Parameter, Rung
@@ -53,7 +53,7 @@ def make_add_slices(tile: Tile) -> DeviceFunction:
 
 
 @cache
-def make_kernel(dtype: np.dtype, tile: Tile, a_source: Source, b_source: Source) -> Kernel:
+def make_kernel(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -> Kernel:
     number, rows, columns, count = accumulator(dtype).type, *tile[:2], tile.tall * tile.wide
     multiply = make_multiply(dtype, tile, a_source, b_source)
     add_slices, write = make_add_slices(tile), make_write(tile)
@@ -79,6 +79,7 @@ def plan(problem: Matmul, tile: str) -> Tiling:
         shared_bytes=shared_bytes(shape, *layouts),
         depth=problem.k,
         keeps_layout=True,
+        whole_vectors=(layouts[0].width > 1, layouts[1].width > 1),
         arguments=lambda a, b, c: (flat(a), flat(b), c, problem.k),
     )
 

@@ -19,8 +19,8 @@ from lab.base.hardware import ceil_div
 from lab.kernels.helpers.copiers import Flat, flat
 from lab.kernels.helpers.handover import make_hand_over
 from lab.kernels.helpers.numbers import accumulator, device_function
-from lab.kernels.helpers.products import Source, make_multiply, make_write, shared_bytes, sources
-from lab.kernels.helpers.schedules import TILES, Schedule, Tile, best
+from lab.kernels.helpers.products import Feed, make_multiply, make_write, shared_bytes, sources
+from lab.kernels.helpers.schedules import TILES, Shares, Tile, best
 from lab.kernels.matmul import Matmul, Matrices, Tiling, sliced
 from lab.kernels.matmul.sliced import make_add_slices
 from lab.kernels.rung import Kernel
@@ -34,7 +34,7 @@ def divided(total: int, part: int) -> tuple[int, int]:
 
 
 @cache
-def make_kernel(dtype: np.dtype, tile: Tile, a_source: Source, b_source: Source) -> Kernel:
+def make_kernel(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -> Kernel:
     number, rows, columns, count = accumulator(dtype).type, *tile[:2], tile.tall * tile.wide
     multiply, depth = make_multiply(dtype, tile, a_source, b_source), tile.depth
     add_slices, write = make_add_slices(tile), make_write(tile)
@@ -75,7 +75,7 @@ def make_kernel(dtype: np.dtype, tile: Tile, a_source: Source, b_source: Source)
     return streamk
 
 
-def scheduled(problem: Matmul, schedule: Schedule) -> Tiling:
+def scheduled(problem: Matmul, schedule: Shares) -> Tiling:
     (name, whole, share, sharers), layouts = schedule, sources(problem)
     tile = TILES[name]
     across, down, _ = grid = problem.grid(tile.rows, tile.columns)
@@ -88,6 +88,7 @@ def scheduled(problem: Matmul, schedule: Schedule) -> Tiling:
         shared_bytes=shared_bytes(tile, *layouts),
         depth=problem.k,
         keeps_layout=True,
+        whole_vectors=(layouts[0].width > 1, layouts[1].width > 1),
         workspace=((sharers + left) * tile.rows * tile.columns, sharers + left),
         arguments=lambda a, b, *rest: (flat(a), flat(b), *rest, sizes),
     )
