@@ -18,7 +18,7 @@ from lab.kernels import elementwise
 from lab.kernels.helpers import reducers
 from lab.kernels.helpers.positions import Layout
 from lab.kernels.helpers.reducers import Reducer, make_reducer
-from lab.kernels.reduction import LADDER, Pass, Reduction
+from lab.kernels.reduction import LADDER, Pass, Reduction, SinglePass
 from lab.kernels.rung import Launch
 from lab.operations.backends import Backend
 from lab.operations.call import Call, Choice
@@ -95,9 +95,9 @@ def _reduce(
     if result.size and (reducer := _reducer_for_one_launch(op, x.dtype, rounding)):
         problem = problem_of(op, reducer, x, axes, call.target)
         rung, settings = LADDER.select(kernel, problem, call.tuning)
-        if isinstance(sweep := rung.plan(problem, **settings), Pass):
-            call.choice = Choice(rung, settings, (sweep,))
-            _launch_sweep(call, sweep, problem, x, result)
+        if isinstance(single := rung.plan(problem, **settings), SinglePass):
+            call.choice = Choice(rung, settings, (single,))
+            _launch_single(call, single, problem, x, result)
             return
     kept = [a for a in range(x.ndim) if a not in axes]
     x = x.transposed([*kept, *(_in_order(op, x, axes) if kernel == "auto" else axes)])
@@ -143,13 +143,15 @@ def problem_of(
     )
 
 
-def _launch_sweep(call: Call, sweep: Pass, problem: Reduction, x: View, result: View) -> None:
-    blocks, shares = sweep.grid
-    size = sweep.summaries * len(problem.fold.nothing) if shares > 1 else 0
+def _launch_single(
+    call: Call, single: SinglePass, problem: Reduction, x: View, result: View
+) -> None:
+    blocks, shares = single.grid
+    size = single.summaries * len(problem.fold.nothing) if shares > 1 else 0
     parts = call.empty((size,), problem.reducer.identity.dtype)
     arrays = flat_memory(x)[0], call.regrouped(result, result.ndim), parts
     tickets = call.tickets(blocks if size else 0)
-    call.backend.launch(sweep, (*arrays, tickets, problem.n, *problem.routes))
+    call.backend.launch(single, (*arrays, tickets, problem.n, *problem.routes))
 
 
 class _Rows:
@@ -204,8 +206,8 @@ class _Rows:
             step = rung.plan(problem, **settings)
             passes.append(step)
             call.choice = Choice(*first, tuple(passes))
-            if isinstance(step, Pass):
-                _launch_sweep(call, step, problem, x, result)
+            if isinstance(step, SinglePass):
+                _launch_single(call, step, problem, x, result)
                 return result
             is_direct = step.parts == 1 and not step.adds_to_output
             out = result if is_direct else call.empty((x.shape[0], step.parts), partial_dtype)

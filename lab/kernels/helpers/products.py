@@ -20,6 +20,7 @@ from lab.intrinsics import load_vector, store_vector, unrolled
 from lab.kernels.helpers.copiers import Copier, Cursors, Flat, Span, make_copier
 from lab.kernels.helpers.numbers import (
     DeviceFunction,
+    Number,
     Registers,
     Shared,
     accumulator,
@@ -150,7 +151,8 @@ def make_multiply(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -
         cuda.syncthreads()  # everyone's copies for the first stage are in
         read(tiles, y, x, 0, sets[0])
 
-        stage, free, left = 0, (STAGES - 1) * stage_size, np.int32(steps[1] - steps[0])
+        stage: Number = 0
+        free, left = (STAGES - 1) * stage_size, np.int32(steps[1] - steps[0])
         while left > 0:
             left = np.int32(left - depth)
             fetch(a, b, (a_cursor, b_cursor), tiles, free)

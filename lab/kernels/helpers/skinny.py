@@ -15,7 +15,7 @@ from lab.base.hardware import ceil_div
 from lab.base.views import View
 from lab.intrinsics import unrolled
 from lab.kernels.helpers.handover import depth_of, make_hand_over
-from lab.kernels.helpers.numbers import DeviceFunction, Shared, device_function
+from lab.kernels.helpers.numbers import DeviceFunction, Number, Shared, device_function
 from lab.kernels.helpers.tiles import SPLITS
 from lab.kernels.matmul import Matmul, Matrices, Tiling
 from lab.kernels.rung import Kernel
@@ -28,7 +28,7 @@ _HANDOVER_ROUNDS = 4  # adding up a split takes about as long as so many rounds
 
 
 class Lines(NamedTuple):
-    count: int  # of lines, or of vectors
+    number: int  # of lines, or of vectors
     k_contiguous: bool
     width: int  # the most elements that one load can take, in the direction that is contiguous
 
@@ -108,7 +108,7 @@ def tiling(
 
 
 @device_function
-def own_share(parts: int) -> tuple[int, int]:
+def own_share(parts: int) -> tuple[Number, Number]:
     """Which lines this block takes, and which part of k. Neighbours take neighbouring lines."""
     part, nth = divmod(np.uint32(cuda.blockIdx.x), np.uint32(cuda.gridDim.x) // np.uint32(parts))
     return np.int64(nth), np.int64(part)

@@ -73,8 +73,8 @@ def make_kernel(dtype: np.dtype, block: int, few: int, width: int) -> Kernel:
                 totals[v, j] += cuda.shfl_xor_sync(ALL_LANES, totals[v, j], 8)
                 totals[v, j] += cuda.shfl_xor_sync(ALL_LANES, totals[v, j], 16)
             if group == 0:
-                at = t >> 5, v * lines + member * width
-                store_vector(by_warp, at, load_vector(totals, (v, 0), width))
+                place = t >> 5, v * lines + member * width
+                store_vector(by_warp, place, load_vector(totals, (v, 0), width))
         finish(by_warp, out, slots, tickets, parts)
 
     return matvec_t

@@ -21,7 +21,7 @@ from lab.base.hardware import ceil_div, sm_name
 from lab.intrinsics import load_vector, store_vector, unrolled
 from lab.kernels.helpers.copiers import Cursors, Flat, flat, kept, make_copier, too_deep
 from lab.kernels.helpers.fragments import Fragment, make_fragments, make_layout, make_write
-from lab.kernels.helpers.numbers import DeviceFunction, Registers, Shared, device_function
+from lab.kernels.helpers.numbers import DeviceFunction, Number, Registers, Shared, device_function
 from lab.kernels.helpers.tiles import square_if, tile_and_split, tile_shape
 from lab.kernels.matmul import Matmul, Matrices, Tiling, tensor_core_depth
 from lab.kernels.rung import Kernel, Rung
@@ -136,7 +136,8 @@ def make_kernel(dtype: np.dtype, rows: int, columns: int, depth: int, modern: bo
         cuda.syncthreads()  # everyone's copies for the first stage are in
         read(tiles, 0, 0, top, left, a_sets[0], b_sets[0])
 
-        stage, free = 0, (STAGES - 1) * stage_size
+        stage: Number = 0
+        free = (STAGES - 1) * stage_size
         for _ in range(np.int32(k // depth)):
             for part in unrolled(slices):
                 if part == slices - 1:

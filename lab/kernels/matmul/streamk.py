@@ -18,7 +18,7 @@ from numba import cuda
 from lab.base.hardware import ceil_div
 from lab.kernels.helpers.copiers import Flat, flat
 from lab.kernels.helpers.handover import make_hand_over
-from lab.kernels.helpers.numbers import accumulator, device_function
+from lab.kernels.helpers.numbers import Number, accumulator, device_function
 from lab.kernels.helpers.products import Feed, make_multiply, make_write, shared_bytes, sources
 from lab.kernels.helpers.schedules import TILES, Shares, Tile, best
 from lab.kernels.matmul import Matmul, Matrices, Tiling, sliced
@@ -27,7 +27,7 @@ from lab.kernels.rung import Kernel
 
 
 @device_function
-def divided(total: int, part: int) -> tuple[int, int]:
+def divided(total: Number, part: Number) -> tuple[Number, Number]:
     """`divmod` in 32 unsigned bits, which takes a fraction of the instructions."""
     quotient, rest = divmod(np.uint32(total), np.uint32(part))
     return np.int64(quotient), np.int64(rest)
@@ -47,7 +47,7 @@ def make_kernel(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -> 
         c: Matrices,
         slots: np.ndarray,
         tickets: np.ndarray,
-        sizes: tuple[int, ...],
+        sizes: tuple[Number, ...],
     ) -> None:
         tiles = cuda.shared.array(0, number, alignment=128)
         totals = cuda.local.array(count, number, alignment=16)

@@ -52,7 +52,7 @@ class Pass(Launch):
 
 
 @dataclass(frozen=True)
-class Pass(Launch):
+class SinglePass(Launch):
     """A whole reduction. The gridDim.y blocks that share some rows share a ticket."""
 
     summaries: int = 0  # that the blocks leave for the last one

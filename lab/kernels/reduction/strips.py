@@ -20,7 +20,7 @@ from lab.intrinsics.vectors import VECTOR_BYTES, VECTOR_LENGTHS
 from lab.kernels.helpers.folds import Fold, Summary, is_last_block, make_absorb
 from lab.kernels.helpers.numbers import Registers, device_function, make_as_tuple
 from lab.kernels.helpers.positions import Route, make_locate
-from lab.kernels.reduction import Pass, Reduction, sharing
+from lab.kernels.reduction import Reduction, SinglePass, sharing
 from lab.kernels.rung import Kernel, Rung
 
 STRIP_BYTES, SHARED_BYTES = 32, 32 * 1024
@@ -138,7 +138,7 @@ def _threads(problem: Reduction, width: int) -> tuple[int, int]:
     return min(across, max(problem.layouts[0].last.length // width, 1)), down
 
 
-def plan(problem: Reduction, block: int) -> Pass:
+def plan(problem: Reduction, block: int) -> SinglePass:
     width, fold = _width(problem, block), problem.fold
     across, down = _threads(problem, width)
     down = min(down, sharing.power_of_two(block // across + 1) // 2)
@@ -146,7 +146,7 @@ def plan(problem: Reduction, block: int) -> Pass:
     (loads, batches), blocks = _loads(problem, width), ceil_div(problem.rows, across * width)
     parts = sharing.blocks_a_row(problem, blocks, across * down, batches // down)
     steps = ceil_div(problem.n, down * parts) + down.bit_length() * min(parts, 2) + parts // down
-    return Pass(
+    return SinglePass(
         make_kernel(fold, width, loads, tuple(map(len, problem.routes))),
         (blocks, parts),
         (across, down),

@@ -20,7 +20,7 @@ from lab.intrinsics.vectors import VECTOR_BYTES
 from lab.kernels.helpers.folds import Fold, Summary, is_last_block, make_absorb
 from lab.kernels.helpers.numbers import DeviceFunction, accumulator, device_function, make_as_tuple
 from lab.kernels.helpers.positions import Route, make_locate
-from lab.kernels.reduction import Pass, Reduction, sharing
+from lab.kernels.reduction import Reduction, SinglePass, sharing
 from lab.kernels.reduction.shuffle import ALL_LANES
 from lab.kernels.rung import Kernel, Rung
 
@@ -141,13 +141,13 @@ def _lanes(problem: Reduction) -> int:
     return sharing.threads_a_row(problem, problem.rows, _loads(problem)[1], least=8)
 
 
-def plan(problem: Reduction, block: int) -> Pass:
+def plan(problem: Reduction, block: int) -> SinglePass:
     width, fold, lanes = _width(problem), problem.fold, min(_lanes(problem), block)
     (loads, batches), blocks = _loads(problem), ceil_div(problem.rows, block // lanes)
     parts = sharing.blocks_a_row(problem, blocks, block, batches // lanes)
     steps = ceil_div(problem.n, lanes * parts * width) + ceil_div(2 * width, lanes * parts)
     steps += lanes.bit_length() * min(parts, 2) + parts // lanes
-    return Pass(
+    return SinglePass(
         make_kernel(fold, width, loads, tuple(map(len, problem.routes))),
         (blocks, parts),
         (lanes, block // lanes),
