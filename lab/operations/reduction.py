@@ -97,7 +97,7 @@ def _reduce(
         rung, settings = LADDER.select(kernel, problem, call.tuning)
         if isinstance(single := rung.plan(problem, **settings), SinglePass):
             call.choice = Choice(rung, settings, (single,))
-            _launch_single(call, single, problem, x, result)
+            _launch_once(call, single, problem, x, result)
             return
     kept = [a for a in range(x.ndim) if a not in axes]
     x = x.transposed([*kept, *(_in_order(op, x, axes) if kernel == "auto" else axes)])
@@ -143,9 +143,7 @@ def problem_of(
     )
 
 
-def _launch_single(
-    call: Call, single: SinglePass, problem: Reduction, x: View, result: View
-) -> None:
+def _launch_once(call: Call, single: SinglePass, problem: Reduction, x: View, result: View) -> None:
     blocks, shares = single.grid
     size = single.summaries * len(problem.fold.nothing) if shares > 1 else 0
     parts = call.empty((size,), problem.reducer.identity.dtype)
@@ -207,7 +205,7 @@ class _Rows:
             passes.append(step)
             call.choice = Choice(*first, tuple(passes))
             if isinstance(step, SinglePass):
-                _launch_single(call, step, problem, x, result)
+                _launch_once(call, step, problem, x, result)
                 return result
             is_direct = step.parts == 1 and not step.adds_to_output
             out = result if is_direct else call.empty((x.shape[0], step.parts), partial_dtype)

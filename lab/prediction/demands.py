@@ -36,7 +36,8 @@ class Pricer:
     gpu: GpuProfile
     analysis: Analysis
     residence: Residence
-    local_misses: float  # the share of local memory that does not fit in L1
+    local_misses: float  # the share of local memory that does not fit in L1,
+    local_overflow: float  # and not in L2 either
 
     def of_cost(self, cost: Cost) -> np.ndarray:
         """Cycles of a multiprocessor, for each of UNITS."""
@@ -72,6 +73,8 @@ class Pricer:
         cycles[L1] = (loads + stores) / gpu.l1_rate
         reads = loads * self.local_misses / gpu.l2_read_bandwidth
         cycles[L2] = self._shared(LINE * (reads + stores / gpu.l2_write_bandwidth))
+        moved = LINE * (loads + stores) * self.local_overflow
+        cycles[DRAM] = self._shared(moved / gpu.dram_copy_bandwidth)
         return cycles
 
     def _shared(self, seconds: float) -> float:
@@ -90,9 +93,10 @@ class Pricer:
         assert place is not None
         cycles[L1], is_load = traffic.wavefronts / gpu.shared_rate, node.kind == "load"
         if place.space == "local":
-            cycles[L2] = self.local_lines(*np.multiply(traffic.wavefronts, (is_load, not is_load)))[
-                L2
-            ]
+            lines = (
+                traffic.wavefronts + traffic.sectors * SECTOR / LINE
+            ) / 2  # part of one costs less
+            cycles[L2:] = self.local_lines(lines * is_load, lines * (not is_load))[L2:]
         if place.space == "shared" and node.kind == "atomic":
             cycles[L1] = self._shared_atomic(node, traffic)
             if _is_retried(node):
@@ -179,7 +183,8 @@ class Pricer:
             turns = traffic.repeats if node.kind == "atomic" and _is_retried(node) else 1
             return (gpu.shared_latency * turns + 2 * traffic.wavefronts) / overlap
         is_local = node.place.space == "local"
-        chances = (self.local_misses, 0) if is_local else (traffic.misses_l1, traffic.misses_l2)
+        chances = (traffic.misses_l1, traffic.misses_l2)
+        chances = (self.local_misses, self.local_overflow) if is_local else chances
         to_l2, to_dram = (min(chance * overlap, 1) for chance in chances)
         cycles = gpu.l1_latency + to_l2 * (gpu.l2_latency - gpu.l1_latency)
         warps = max(self.analysis.sample.blocks.threads / WARP_SIZE, 1)

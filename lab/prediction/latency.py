@@ -6,10 +6,11 @@ import numpy as np
 
 from lab.prediction.compiler import costs
 from lab.prediction.compiler.code import FlatKernel, Node, Region, RolledLoop
-from lab.prediction.demands import PIPES, SCHEDULERS, TENSOR, Pricer
+from lab.prediction.demands import L1, PIPES, SCHEDULERS, TENSOR, Pricer
 
 _SEVERAL_LOADS = 0.75  # to save registers, the compiler overlaps only so many of the rounds
 _IN_FLIGHT = 8  # and starts only so many global loads ahead of their use
+_QUEUES_FROM = 8  # cycles of L1; so scattered a request holds up the warp's next ones
 
 
 class Schedule:
@@ -32,7 +33,7 @@ class Schedule:
         self.stalls: dict[Node, float] = {}  # cycles spent waiting for each, in one visit
         self._ready: dict[Node, float] = {}
         self._arrives: dict[Node, tuple[float, Node]] = {}  # from memory, and by which access
-        self._clock = self._floor = 0.0
+        self._clock = self._floor = self._served = 0.0
         copies = [n for n in code.nodes() if n.kind == "load" and n.is_background]
         self._copy_latency = max(map(pricer.latency, copies), default=0)
         for region in code.regions:
@@ -53,7 +54,7 @@ class Schedule:
         spaces = {n.place.space for n in self.code.nodes(loop) if n.place and n.kind == "load"}
         for node in self.code.nodes(loop):
             is_write = node.place and node.kind != "load" and node.place.space in spaces
-            if is_write or node.kind in ("barrier", "fence"):
+            if is_write or node.may_jump or node.kind in ("barrier", "fence"):
                 return 1
         rounds = self.visits[loop.last] / (self.visits[loop.first - 1] or 1)
         loads = sum(node.is_global for node in self.code.nodes(loop))
@@ -69,6 +70,7 @@ class Schedule:
         regions = self.code.regions[max(region.number - 1, 0) : region.number + 1]
         is_joined = any(r.is_predicated for r in regions) and regions[0].loop is loop
         floor = self._floor if is_joined else start  # nothing moves above a jump or a barrier
+        hurdle = floor  # nor does a load move above what may jump
         for node in region.nodes:
             args = () if node.kind == "merge" and loop and node in loop.carried else node.args
             waited = max((arrives[a] for a in args if a in arrives), default=None, key=_time)
@@ -79,6 +81,7 @@ class Schedule:
                 continue
             earliest = max(floor, *(ready.get(arg, 0) for arg in (*args, node.after or node)))
             if node.kind == "load" and node.is_global and not node.is_background:
+                earliest = max(earliest, hurdle)
                 if len(loads) >= _IN_FLIGHT:
                     earliest = max(earliest, ready[loads[-_IN_FLIGHT]])
                 loads.append(node)
@@ -94,6 +97,11 @@ class Schedule:
                 clock = end = floor = max(clock, end) + pricer.stall(node)
             if node.kind == "intrinsic" and node.detail.awaits_copy:
                 clock = end = floor = max(clock, end) + self._await_copy(node)
+            if node.may_jump and (loop or node.kind != "exchange"):
+                hurdle = max(hurdle, earliest)
+            if node.is_global and not node.is_background and self.demands[node][L1] > _QUEUES_FROM:
+                earliest = max(earliest, self._served)
+                self._served = earliest + self.demands[node][L1]
             ready[node] = earliest
             if node.kind != "store":
                 ready[node] += pricer.latency(node, overlap)
@@ -117,6 +125,8 @@ class Schedule:
         elif any(edge.condition for edge in region.edges):
             jump = pricer.gpu.branch_latency - 2 * pricer.gpu.float32_latency  # less its test
             clock += jump / (loop.unroll if loop and is_counted else 1)
+        if loop and region.number == loop.last:
+            clock = max(clock, self._served)
         self._clock, self._floor = clock, floor
         if is_counted:
             ready.update(dict.fromkeys(region.nodes, start))

@@ -9,10 +9,11 @@ import numpy as np
 
 from lab.base import hardware
 from lab.prediction.compiler import costs
-from lab.prediction.compiler.code import Cost, FlatKernel, Node
+from lab.prediction.compiler.code import ALLOCATION_BITS, Cost, FlatKernel, Node, split
 from lab.prediction.demands import FLOAT64, ISSUE, L1, L2, PIPES, SCHEDULERS, TENSOR, UNITS, Pricer
 from lab.prediction.gpus import GpuProfile
 from lab.prediction.latency import Schedule
+from lab.prediction.memory import OFFSET_MASK
 from lab.prediction.sampling import Sample
 from lab.prediction.traffic import Analysis, Residence
 
@@ -71,9 +72,9 @@ def estimate(
     l1_bytes = max(gpu.l1_bytes - resident * (shared_bytes + 1024), gpu.l1_bytes / 16)
     residence = Residence(resident, active, l1_bytes)
     analysis = Analysis(sample, gpu, residence, warm)
-    local = 4 * spilled + sum(n or 0 for space, n in code.declared.values() if space == "local")
-    local_misses = max(1 - l1_bytes / (local * blocks.threads * resident or 1), 0)
-    pricer = Pricer(gpu, analysis, residence, local_misses)
+    local = (4 * spilled + _local_bytes(sample)) * blocks.threads * resident or 1
+    misses = (max(1 - room / local, 0) for room in (l1_bytes, gpu.l2_bytes / active))
+    pricer = Pricer(gpu, analysis, residence, *misses)
 
     demands = {node: pricer.demand(node) for node in code.nodes()}
     visits = wider.visits.sum(axis=2) @ blocks.weights
@@ -121,6 +122,20 @@ def estimate(
     seconds = float(together([cycles / gpu.clock_hz, starts], _STARTS_OVERLAP))
     issued = visits @ (each[:, ISSUE] * gpu.issue_rate - each[:, FLOAT64] * gpu.float64_rate)
     return Estimate(seconds, units, nodes, visits, analysis, issued)
+
+
+def _local_bytes(sample: Sample) -> int:
+    """What a thread uses of its local arrays, which are often declared far larger."""
+    ends: dict[int | None, int] = {}
+    for node, watched in sample.stand_ins.items():
+        if node.place and node.place.space == "local" and sample.requests[watched]:
+            last = max(request.addresses.max() for request in sample.requests[watched])
+            last += split(node.args[0])[1] - split(watched.args[0])[1]
+            home, end = int(last >> ALLOCATION_BITS), int(last & OFFSET_MASK) + node.place.nbytes
+            if allocation := sample.allocations.get(home):
+                each = allocation.nbytes // sample.visits[0].size // hardware.WARP_SIZE
+                ends[home] = max(ends.get(home, 0), min(end, each))
+    return sum(ends.values())
 
 
 def _overheads(code: FlatKernel, pricer: Pricer, visits: np.ndarray, spilled: int) -> np.ndarray:

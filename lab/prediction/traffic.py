@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import reduce
 from math import ceil, exp, prod, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from lab.base.hardware import WARP_SIZE
 from lab.prediction.compiler.code import ALLOCATION_BITS, Node
 from lab.prediction.gpus import GpuProfile
 from lab.prediction.sampling import Sample
+from lab.sim.ir.opcodes import Op
 from lab.sim.native import transactions
 
 SECTOR, LINE = 32, 128
@@ -23,6 +24,8 @@ _DIRTY_SHARE = 0.25  # of L2, that a launch can leave unwritten when it ends
 _FULL_AT = 0.75  # a cache starts to miss before it is quite full
 _IN_STEP = 0.8  # how nearly the blocks that start together stay together
 _RECENT = 16  # accesses; data used again within so many takes no more room in a cache
+_AT_ONCE = 4  # accesses of a warp whose lines are in use together
+_STRAY = 0.6  # how far sectors that L2 has lost come back in no order
 _REPLAYED = 12  # requests of one access whose bank conflicts are counted
 _LOOKED_UP = 512  # the same for the warps' requests to L1
 
@@ -145,6 +148,9 @@ class Analysis:
         if place.space in ("local", "constant"):  # each distinct index takes a turn
             distinct = share @ (_differs(rows >> 2) & is_there).sum(axis=1)
             traffic.wavefronts = distinct * ceil(place.nbytes / 4)
+            by_sector = np.sort(addresses[is_active].reshape(len(rows), -1, SECTOR // 4) >> 2)
+            sectors = (_differs(by_sector) & (by_sector >= 0)).sum(axis=(1, 2))
+            traffic.sectors = share @ sectors * ceil(place.nbytes / 4)
         if place.space != "global":
             return None
         starts = _differs(rows >> 5) & is_there
@@ -255,7 +261,10 @@ class Analysis:
         sparseness = LINE / SECTOR * (t.weight @ t.starts_line) / (t.weight @ t.width or 1)
         lost_by_l1 = _overflow(between * resident * sqrt(sparseness), l1_bytes)
         # L2 keeps a line's room for even one sector, so a single request of each warp can fill it.
-        at_once = self._lines_at_once(t)[order] * LINE
+        back = np.empty_like(order)
+        back[order] = np.arange(len(order))
+        in_one, in_use = self._lines(t, 1, True), self._lines(t, _AT_ONCE, ~first[back])
+        at_once = np.maximum(in_one, (in_one + in_use) / 2)[order] * LINE
         lost_by_l2 = _overflow((between + at_once) * resident * active, gpu.l2_usable_bytes)
         missed = np.where(first, 1, lost_by_l1)
         # Warps that ask for a sector at the same time all wait for it.
@@ -267,8 +276,6 @@ class Analysis:
         written = np.cumsum(is_write[order])
         written -= np.maximum.accumulate(np.where(first, written - is_write[order], 0))
         dirtied = (written == 1) & is_write[order]
-        back = np.empty_like(order)
-        back[order] = np.arange(len(order))
         first, missed, awaited, burst_bytes, dirtied, lost_by_l2 = (
             column[back] for column in (first, missed, awaited, burst_bytes, dirtied, lost_by_l2)
         )
@@ -288,6 +295,8 @@ class Analysis:
         roaming = sum(max(reads[h].roaming, writes[h].roaming) for h in homes)
         strays = max(1 - gpu.l2_bytes / 2 / (roaming or 1), 0)
         crowded_out = float(_overflow(np.array(in_a_wave), gpu.l2_usable_bytes))
+        steps = [[min(a.step, f.distinct) for a in f.axes] for f in every if f.axes]
+        swept = _overflow(np.sum([[0, 0, 0], *steps], axis=0), gpu.l2_usable_bytes)
         roams = np.isin(home, [h for h in homes if reads[h].is_random or writes[h].is_random])
         again = (
             np.minimum(lost_by_l2, np.where(roams, strays, crowded_out)) * ~first * t.width * SECTOR
@@ -295,8 +304,8 @@ class Analysis:
         for number in homes:
             here, read, write = home == number, reads[number], writes[number]
             is_warm = number in self.warm
-            fetched = read.from_dram(strays, crowded_out) - read.distinct * is_warm
-            stored = write.from_dram(strays, crowded_out) * leaves_l2
+            fetched = read.from_dram(strays, crowded_out, swept) - read.distinct * is_warm
+            stored = write.from_dram(strays, crowded_out, swept) * leaves_l2
             dram += here * is_read * (burst_bytes * fetched / (read.by_blocks or 1) + again)
             dram += here * (dirty * stored / (write.by_blocks or 1) + is_write * again)
             # The blocks of the first wave all wait for DRAM, even if they fetch the same data.
@@ -310,7 +319,7 @@ class Analysis:
                 kept = min(l1_bytes * _FULL_AT / read.distinct, 1)
                 found = kept * max(1 - read.distinct * active / read.by_blocks, 0)
                 missed, awaited = (np.where(here, x * (1 - found), x) for x in (missed, awaited))
-        at_random = np.maximum(at_random, again > 0)  # stray sectors come and go in no order
+        at_random = np.maximum(at_random, _STRAY * (again > 0))
         missed, awaited = np.where(skips_l1, 1, missed), np.where(skips_l1, 1, awaited)
         waits_for_dram = awaited * np.maximum(is_cold, again > 0)
 
@@ -341,11 +350,12 @@ class Analysis:
             own.l2_sectors = max(own.l2_sectors, sectors)
             own.misses_l1, own.misses_l2, own.in_common, own.at_random = np.minimum(chances, 1)
 
-    def _lines_at_once(self, t: _Touches) -> np.ndarray:
-        """For each touch, the lines that its block reaches in that one access."""
-        access = t.time * len(self.sample.blocks.numbers) + t.block
-        order = np.lexsort((t.sector, access))
-        is_new = _differs(access[order]) | _differs(t.sector[order] >> 2)
+    def _lines(self, t: _Touches, accesses: int, counts: Any) -> np.ndarray:
+        """For each touch, the lines that its block reaches in so many accesses around it."""
+        access = t.time // accesses * len(self.sample.blocks.numbers) + t.block
+        line = np.where(counts, t.sector >> 2, -1)
+        order = np.lexsort((line, access))
+        is_new = (_differs(access[order]) | _differs(line[order])) & (line[order] >= 0)
         return np.bincount(access[order], is_new)[access]
 
     def _footprint(
@@ -364,11 +374,13 @@ class Analysis:
         apart, size, blocks = sum(map(len, own)), blocks.cluster, blocks.as_clusters()
         own = [reduce(np.union1d, own[row : row + size]) for row in range(0, len(own), size)]
         whole = wave = by_blocks / prod(blocks.grid) * (sum(map(len, own)) / apart)
+        sweeps = []
         for axis, length in enumerate(blocks.grid):
             pairs = blocks.neighbours(axis)
             both = sum(len(np.intersect1d(own[a], own[b], True)) for a, b in pairs)
             new = 1 - both / (sum(len(own[a]) + len(own[b]) for a, b in pairs) / 2 or 1)
-            whole *= 1 + (length - 1) * new
+            sweeps.append(_Axis(whole, 1 + (length - 1) * new, length))
+            whole *= sweeps[-1].growth
             wave *= 1 + (min(length, max(room, 1)) - 1) * new
             room /= length
         size, by_waves = max(allocation.nbytes, _BURST), wave * max(1 / room, 1)
@@ -379,7 +391,17 @@ class Analysis:
             return _Footprint(by_blocks, distinct, by_waves, min(wave, size), True)
         # Blocks far apart in a wave share data too, which neighbours cannot show.
         by_waves *= min(size / wave, 1)
-        return _Footprint(by_blocks, min(whole, size), by_waves, min(wave, size), False)
+        return _Footprint(
+            by_blocks, min(whole, size), by_waves, min(wave, size), False, tuple(sweeps)
+        )
+
+
+class _Axis(NamedTuple):
+    """The blocks along one axis of the grid run in turn, and may use the same data again."""
+
+    step: float  # the bytes that are touched before the next one's turn
+    growth: float  # how many times that all of them touch
+    length: int
 
 
 class _Footprint(NamedTuple):
@@ -390,15 +412,19 @@ class _Footprint(NamedTuple):
     by_waves: float  # if only those that run together did
     in_a_wave: float
     is_random: bool
+    axes: tuple[_Axis, ...] = ()
 
     @property
     def roaming(self) -> float:
         return self.distinct * self.is_random
 
-    def from_dram(self, strays: float, crowded_out: float) -> float:
-        """Given the chances that L2 has lost what is used again: at random, and in order."""
+    def from_dram(self, strays: float, crowded_out: float, swept: np.ndarray) -> float:
+        """Given the chances that L2 loses data: at random, in a wave, and along each axis."""
         again = max(self.by_waves - self.distinct, 0)
-        return self.distinct + again * (strays if self.is_random else crowded_out)
+        lost = zip(self.axes, swept, strict=False)
+        times = prod(1 + (axis.length / axis.growth - 1) * chance for axis, chance in lost)
+        chance = strays if self.is_random else crowded_out
+        return self.distinct + max(again * chance, min(again, self.distinct * (times - 1)))
 
 
 def _overflow(nbytes: np.ndarray, capacity: float) -> np.ndarray:
@@ -410,10 +436,11 @@ def _is_scattered(access: Node) -> bool:
     """Whether its address comes from data, or from arithmetic that mixes bits."""
     seen, pending = set[Node](), [access.args[0]]
     for node in pending:
-        if node.kind in ("load", "atomic") or getattr(node.op, "name", "") in ("XOR", "MODULO"):
+        if node.kind in ("load", "atomic") or node.op in (Op.XOR, Op.MODULO):
             return access.detail != "box"
-        pending += set(node.args) - seen
-        seen.update(node.args)
+        values = node.args[1:] if node.op is Op.SELECT else node.args
+        pending += set(values) - seen
+        seen.update(values)
     return False
 
 

@@ -86,6 +86,8 @@ class Optimiser:
                 return self.add(*args)
             if op is Op.SUBTRACT and last.is_constant:
                 return self.add(args[0], self.integer(-int(last.value)))
+            if op is Op.SUBTRACT and split(args[0])[0] is split(last)[0]:
+                return self.integer(split(args[0])[1] - split(last)[1])
             if op is Op.MULTIPLY:
                 return self.multiply(*args)
         if op is Op.CONVERT and args[0].dtype == dtype:

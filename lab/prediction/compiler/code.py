@@ -89,6 +89,11 @@ class Node:
         return self.place is not None and self.place.is_background
 
     @property
+    def may_jump(self) -> bool:
+        """Around the rare cases of a division or a function, or for a warp that has parted."""
+        return self.kind == "exchange" or (self.kind == "arithmetic" and self.cost.control >= 3)
+
+    @property
     def is_constant(self) -> bool:
         return self.kind == "constant"
 

@@ -7,7 +7,7 @@ from math import inf
 from typing import Any, NamedTuple, TypeAlias
 
 from lab.base import dtypes as dt
-from lab.prediction.compiler import arrays
+from lab.prediction.compiler import arrays, selects
 from lab.prediction.compiler.arrays import Window
 from lab.prediction.compiler.builder import Optimiser, limits
 from lab.prediction.compiler.code import Link, Node, RolledLoop, split
@@ -21,7 +21,7 @@ _MOST_UNROLLED_ROUNDS = 128
 _MOST_UNROLLED_INSTRUCTIONS = 700
 # A loop is also judged by what Numba hands over, before any round is simplified. That limit
 # is waived if unrolling may put a local array in registers.
-_MOST_UNROLLED_WEIGHT = 1000
+_MOST_UNROLLED_WEIGHT = 850
 # The same waiver holds for a nest whose inner `range` has another length in each round.
 _MOST_UNEVEN_ROUNDS = 4
 _WEIGHTS = {Op.CONSTANT: 0, Op.ITEM: 0, Op.TUPLE: 0, Op.COMPARE: 4, Op.MATH: 20}
@@ -149,6 +149,10 @@ class Walker:
         dominators = -1
         for path in paths:
             dominators &= path.region.dominators
+        lows = {node: min(path.lows.get(node, -inf) for path in paths) for node in first.lows}
+        top = b.regions[dominators.bit_length() - 1]
+        if len(paths) > 1 and (flat := selects.flattened(b, paths, live, top)):
+            return replace(flat, lows=lows)
         region = b.start_region(dominators)
         edges = [Link(region, path.condition, path.when) for path in paths]
         for path, edge in zip(paths, edges, strict=True):
@@ -179,7 +183,6 @@ class Walker:
             space: node if all(p.writes[space] is node for p in paths) else b.emit("memory", None)
             for space, node in first.writes.items()
         }
-        lows = {node: min(path.lows.get(node, -inf) for path in paths) for node in first.lows}
         return Path(region, names, writes, cells, lows)
 
     def _loop(

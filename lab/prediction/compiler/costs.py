@@ -4,7 +4,7 @@ The counts were read from machine code for sm_90, along the path that ordinary o
 """
 
 from lab.base import dtypes as dt
-from lab.prediction.compiler.code import Cost, Node
+from lab.prediction.compiler.code import Cost, Node, split
 from lab.sim.ir.opcodes import Op
 
 # Numba keeps a `range` as 64-bit counters, and tests in each round whether any round is left.
@@ -121,7 +121,10 @@ def _arithmetic(node: Node, fastmath: bool) -> Cost:
     if op is Op.BITCAST:
         return Cost()
     if op is Op.SELECT:
-        return Cost(integer=max(words(node), 1))
+        _, yes, no = node.args
+        if split(yes)[0] is split(no)[0] and not yes.is_constant:
+            return Cost(integer=0.5)  # the addition takes the condition as its carry
+        return Cost(integer=words(node))  # a comparison can combine its result with another
     given = node.args[0].dtype
     if given.kind == "c" or op is Op.COMPLEX:
         count = _COMPLEX_PARTS.get(op, 90 if op in (Op.MATH, Op.POWER) else 2)  # type: ignore[arg-type]
@@ -193,7 +196,7 @@ def _on_floats(node: Node, is_double: bool, fastmath: bool) -> Cost:
             if last.is_constant and float(last.value) in (2, 3, 4):
                 return _SMALL[is_double] if last.value == 2 else plus(*[_SMALL[is_double]] * 2)
             if last.dtype.kind in "iu":
-                return plus(Cost(integer=16, control=4), *[_SMALL[is_double]] * 6)
+                return plus(Cost(integer=44, control=10), *[_SMALL[is_double]] * 10)
             return plus(_APPROXIMATE, _APPROXIMATE) if is_rough else _POWER[is_double]
         case Op.MATH | Op.UFUNC:
             name = str(getattr(node.detail, "__name__", node.detail)).replace("arc", "a")

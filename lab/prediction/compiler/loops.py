@@ -43,6 +43,8 @@ def find_counters(code: FlatKernel, loop: RolledLoop) -> None:
             and node not in loop.carried
         ):
             return all(moves_with(counter, arg, True) for arg in node.args)
+        if sometimes and node.op is Op.SELECT:
+            return all(moves_with(counter, arg, True) for arg in node.args[1:])
         if node is counter or node.op not in (Op.ADD, Op.SUBTRACT, Op.CONVERT):
             return node is counter
         moving = [arg for arg in node.args if is_inside(arg, loop)]
