@@ -2,39 +2,53 @@
 
     python scripts/numba_cuda_tests.py [-v] [module ...]
 
-A test counts if it launches a kernel and checks values. That is judged from its source and its
-helpers' as well as from its run, so a test that fails before its launch still counts. Tests that
-numba-cuda itself skips or expects to fail on a GPU do not. Needs the `cu13` and `dev` extras.
+A test counts if it launches a kernel or calls a ufunc, and checks values. That is judged from its
+source and its helpers' as well as from its run, so a test that fails before its launch still
+counts. Tests that numba-cuda itself skips or expects to fail on a GPU do not. Needs the `cu13` and
+`dev` extras.
 """
 
 import argparse
 import ast
 import inspect
+import io
+import multiprocessing
+import pkgutil
 import sys
 import textwrap
 import unittest
 import warnings
 from collections import Counter
-from contextlib import suppress
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 from lab import dropin
-from lab._numba import HAS_NUMBA_CUDA
+from lab._numba import HAS_NUMBA_CUDA, cuda
 from lab.operations import watching
 
-MODULES = [
-    "atomics",
-    "intrinsics",
-    "math",
-    "operator",
-    "casting",
-    "sync",
-    "sm",
-    "warp_ops",
-    "localmem",
-    "constmem",
-]
-TARGET = 0.95
+FOLDERS = ("cudapy", "doc_examples")
+CORE = ["atomics", "casting", "constmem", "intrinsics", "localmem", "math", "operator", "sm"]
+CORE += ["sync", "warp_ops"]
+TARGETS = {"The ten core modules": 0.99, "The other modules": 0.8}
+LAUNCHERS = {"forall", "vectorize", "guvectorize", "reduce", "Reduce"}
+ON_MESSAGES = {"assertRaises", "assertRaisesRegex", "assertIn", "assertNotIn", "assertRegex"}
+
+
+class Outcome(NamedTuple):
+    name: str
+    group: str  # "counted", "other" or "skipped"
+    problem: str
+
+
+def each_module():
+    for folder in FOLDERS:
+        for found in pkgutil.iter_modules([Path(cuda.__file__).parent / "tests" / folder]):
+            if found.name.startswith("test_"):
+                yield f"{folder}.{found.name.removeprefix('test_')}"
 
 
 def each_test(suite):
@@ -42,70 +56,87 @@ def each_test(suite):
         yield from each_test(item) if isinstance(item, unittest.TestSuite) else [item]
 
 
-def calls_made(test, function, seen):
-    """The calls in a test's source, and in the methods and functions of its module that it uses."""
+def nodes_of(test, function, seen):
+    """A test's syntax, with that of the methods and functions of its module that it uses."""
     if not inspect.isfunction(function) or function in seen:
         return
     seen.add(function)
     if function.__module__ != type(test).__module__:
         return
     for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))):
-        if isinstance(node, ast.Call):
-            yield node
-        elif isinstance(node, ast.Attribute):
-            yield from calls_made(test, getattr(type(test), node.attr, None), seen)
+        yield node
+        if isinstance(node, ast.Attribute):
+            yield from nodes_of(test, getattr(type(test), node.attr, None), seen)
         elif isinstance(node, ast.Name):
-            yield from calls_made(test, function.__globals__.get(node.id), seen)
+            yield from nodes_of(test, function.__globals__.get(node.id), seen)
 
 
 def launches_and_checks(test, launched):
     method = inspect.unwrap(getattr(type(test), test._testMethodName))
-    callees = [call.func for call in calls_made(test, method, set())]
-    names = {getattr(callee, "attr", "") for callee in callees}
-    launches = launched or "forall" in names or any(isinstance(c, ast.Subscript) for c in callees)
-    on_messages = {"assertRaises", "assertRaisesRegex", "assertIn", "assertNotIn", "assertRegex"}
-    return launches and any(name.startswith("assert") for name in names - on_messages)
+    nodes = list(nodes_of(test, method, set()))
+    callees = [node.func for node in nodes if isinstance(node, ast.Call)]
+    names = {getattr(callee, "attr", None) or getattr(callee, "id", "") for callee in callees}
+    launches = launched or names & LAUNCHERS or any(isinstance(c, ast.Subscript) for c in callees)
+    checks = any(name.startswith("assert") for name in names - ON_MESSAGES)
+    return bool(launches) and (checks or any(isinstance(node, ast.Assert) for node in nodes))
 
 
-def run(test):
-    """The test's group, and what went wrong in it."""
+def run_test(test):
     result = unittest.TestResult()
     with mock.patch.object(watching, "simulated", wraps=watching.simulated) as launch:
         unittest.TestSuite([test]).run(result)
-    problems = [text for _, text in result.errors + result.failures]
     method = getattr(test, test._testMethodName)
-    if getattr(method, "__unittest_expecting_failure__", False) or result.skipped:
-        return "skipped", []
-    return "counted" if launches_and_checks(test, launch.called) else "other", problems
+    problem = next((text for _, text in result.errors + result.failures), "")
+    if getattr(method, "__unittest_expecting_failure__", False) or (result.skipped and not problem):
+        return Outcome(test._testMethodName, "skipped", "")
+    group = "counted" if launches_and_checks(test, launch.called) else "other"
+    return Outcome(test._testMethodName, group, problem)
+
+
+def run_module(name):
+    warnings.simplefilter("ignore")
+    dropin.enable(force=True)
+    folder, module = name.split(".")
+    loaded = import_module(f"numba.cuda.tests.{folder}.test_{module}")
+    with redirect_stdout(io.StringIO()):
+        return list(map(run_test, each_test(unittest.defaultTestLoader.loadTestsFromModule(loaded))))
+
+
+def cause(problem):
+    """The first line after a traceback's frames."""
+    lines = problem.strip().splitlines()
+    return next((line for line in lines[1:] if line[:1].strip()), lines[0])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("modules", nargs="*", default=MODULES, help="such as atomics")
+    parser.add_argument("modules", nargs="*", help="such as atomics or doc_examples.laplace")
     parser.add_argument("-v", "--verbose", action="store_true", help="show each failure in full")
     options = parser.parse_args()
     if not HAS_NUMBA_CUDA:
         sys.exit('numba-cuda is not installed; run: pip install ".[cu13,dev]"')
-    warnings.simplefilter("ignore")
-    dropin.enable(force=True)
-    tally = Counter()
-    for module in options.modules:
-        name = f"numba.cuda.tests.cudapy.test_{module}"
-        __import__(name)  # unittest would turn a failed import into one failed test
-        for test in each_test(unittest.defaultTestLoader.loadTestsFromName(name)):
-            group, problems = run(test)
-            tally[group, not problems] += 1
-            if problems:
-                lines = problems[0].strip().splitlines()
-                with suppress(StopIteration):
-                    start = next(n for n, line in enumerate(lines) if n and line[:1].strip())
-                    lines = lines if options.verbose else lines[start : start + 1]
-                print(f"FAIL ({group}) {module}.{test._testMethodName}:", *lines, sep="\n    ")
-    passed, counted = tally["counted", True], tally["counted", True] + tally["counted", False]
-    print(f"Launch a kernel and check values: {passed} of {counted} pass ({passed / counted:.1%})")
-    print(f"Others: {tally['other', True]} of {tally['other', True] + tally['other', False]} pass")
-    print(f"Skipped or expected to fail by numba-cuda: {tally['skipped', True]}")
-    return passed < TARGET * counted
+    modules = [m if "." in m else f"cudapy.{m}" for m in options.modules] or list(each_module())
+    if unknown := set(modules) - set(each_module()):
+        sys.exit(f"numba-cuda has no tests for {', '.join(sorted(unknown))}")
+    passed, total = Counter(), Counter()
+    # A process for each module, since some of them change Numba's state for good.
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(mp_context=context, max_tasks_per_child=1) as pool:
+        for module, outcomes in zip(modules, pool.map(run_module, modules), strict=True):
+            part = list(TARGETS)[module.removeprefix("cudapy.") not in CORE]
+            for name, group, problem in outcomes:
+                key = part if group == "counted" else group
+                total[key] += 1
+                passed[key] += not problem
+                if problem:
+                    shown = problem if options.verbose else cause(problem)
+                    print(f"FAIL ({group}) {module}.{name}: {shown}", flush=True)
+    print("Tests that launch a kernel and check values:")
+    for part in filter(total.get, TARGETS):
+        print(f"  {part}: {passed[part]} of {total[part]} pass ({passed[part] / total[part]:.1%})")
+    print(f"Other tests: {passed['other']} of {total['other']} pass")
+    print(f"Skipped or expected to fail by numba-cuda: {total['skipped']}")
+    return any(passed[part] < share * total[part] for part, share in TARGETS.items())
 
 
 if __name__ == "__main__":
