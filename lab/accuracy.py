@@ -13,6 +13,7 @@ import ml_dtypes
 import numpy as np
 
 from lab.base import dtypes as dt
+from lab.base.dlpack import on_host
 from lab.base.dtypes import DType
 from lab.base.reductions import accumulator_dtype, reduced_axes, result_dtype
 
@@ -32,7 +33,7 @@ def growth(depth: float, dtype: DType) -> float:
 
 
 def expect_exactly(reference: Any) -> Expected:
-    reference = np.asarray(reference)
+    reference = np.asarray(on_host(reference))
     return Expected(reference, reference.dtype, np.zeros(reference.shape))
 
 
@@ -54,7 +55,7 @@ def expect_matmul(
     a: Any, b: Any, *, depth: int | None = None, precision: str | None = None
 ) -> Expected:
     """`depth` is the most roundings that a product goes through; left to right, that is k."""
-    a, b = np.asarray(a), np.asarray(b)
+    a, b = np.asarray(on_host(a)), np.asarray(on_host(b))
     dtype = dt.promote(a.dtype, b.dtype)
     if dtype not in dt.FLOATS:
         return expect_exactly(np.matmul(a, b))
@@ -77,7 +78,7 @@ def expect_reduction(
     depth: int | None = None,
 ) -> Expected:
     """`depth` is the most additions that an element goes through; left to right, that is all."""
-    x = np.asarray(x)
+    x = np.asarray(on_host(x))
     axes, dtype = reduced_axes(axis, x.ndim), result_dtype(op, x.dtype)
     n, rounding = prod(x.shape[a] for a in axes), accumulator_dtype(op, x.dtype, accumulate)
     with np.errstate(all="ignore"), warnings.catch_warnings():

@@ -13,6 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from lab.base import storage
+from lab.base.arguments import on_host
 from lab.base.choices import check_choice
 from lab.base.fingerprints import fingerprint
 from lab.contests.entrants import Entrant, OpenCall, OwnLaunch, RungCall
@@ -86,6 +87,7 @@ def tune(
     Without a GPU, or if `gpu` names one, times are predicted, and the simulator checks each result
     that takes at most `limit` thread operations.
     """
+    args = on_host(args)
     asked = OpenCall(operation, args, options)
     check_choice("kernel", kernel, asked.task.ladder.rungs)
     parameters = asked.task.ladder.rungs[kernel].parameters
@@ -110,7 +112,7 @@ def tune_kernel(
     candidate runs on fresh copies of the NumPy `args`, and counts only if `check(*copies)` is true.
     `gpu` and `limit` are as for `tune`.
     """
-    grid = _grid(parameters)
+    grid, args = _grid(parameters), on_host(args)
 
     def identity(settings: Settings) -> str:
         try:

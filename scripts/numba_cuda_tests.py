@@ -99,7 +99,9 @@ def run_module(name):
     folder, module = name.split(".")
     loaded = import_module(f"numba.cuda.tests.{folder}.test_{module}")
     with redirect_stdout(io.StringIO()):
-        return list(map(run_test, each_test(unittest.defaultTestLoader.loadTestsFromModule(loaded))))
+        return list(
+            map(run_test, each_test(unittest.defaultTestLoader.loadTestsFromModule(loaded)))
+        )
 
 
 def cause(problem):

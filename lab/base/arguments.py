@@ -1,4 +1,4 @@
-"""Copies of a kernel's NumPy arguments, which share memory wherever the originals do."""
+"""A kernel's host arguments, and copies of them that share memory wherever the originals do."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from lab.base import dlpack
 from lab.base.views import Memory, View
 
 
@@ -15,6 +16,11 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     if not isinstance(value, tuple):
         return change(value)
     return getattr(value, "_make", tuple)(mapped(change, part) for part in value)
+
+
+def on_host(args: Any) -> Any:
+    """With each CPU tensor, or other host array with DLPack, as NumPy's view of its memory."""
+    return mapped(dlpack.on_host, args)
 
 
 def _leaves(args: Any) -> list[Any]:
@@ -78,6 +84,7 @@ def elements(view: View, raw: np.ndarray) -> np.ndarray:
 
 def copied(args: Any, keep: Callable[[Any], bool] = lambda value: False) -> Any:
     """Arguments for a launch that leaves the caller's as they are, except those to `keep`."""
+    args = on_host(args)
     made = {id(value): value for value in _leaves(args) if keep(value)}
     for group in (group for group in sharing_memory(args) if not _is_alone(group)):
         raw, views = packed(group)

@@ -36,9 +36,18 @@ ARCHITECTURES: dict[Capability, Architecture] = {
     (7, 5): Architecture(1024, 16, 64 * 1024, 0, 40),  # T4
     (8, 0): Architecture(2048, 32, 164 * 1024, 1024, 108),  # A100
     (8, 6): Architecture(1536, 16, 100 * 1024, 1024, 82),  # RTX 3090
+    (8, 7): Architecture(1536, 16, 164 * 1024, 1024, 16),  # Jetson AGX Orin
     (8, 9): Architecture(1536, 24, 100 * 1024, 1024, 128),  # RTX 4090
     (9, 0): Architecture(2048, 32, 228 * 1024, 1024, 132),  # H100
+    (10, 0): Architecture(2048, 32, 228 * 1024, 1024, 148),  # B200
+    (10, 3): Architecture(2048, 32, 228 * 1024, 1024, 148),  # B300
+    (11, 0): Architecture(1536, 24, 228 * 1024, 1024, 20),  # Jetson Thor
+    (12, 0): Architecture(1536, 24, 100 * 1024, 1024, 170),  # RTX 5090
+    (12, 1): Architecture(1536, 24, 100 * 1024, 1024, 48),  # DGX Spark
 }
+# For any other: the least that a multiprocessor has held since sm_80.
+_UNLISTED = Architecture(1024, 16, 100 * 1024, 1024, 128)
+LEAST_CAPABILITY: Capability = (7, 5)
 DEFAULT_CAPABILITY: Capability = (9, 0)
 
 
@@ -56,10 +65,11 @@ def sm_name(cc: Capability) -> str:
 
 
 def architecture(cc: Capability | str) -> Architecture:
-    if (known := ARCHITECTURES.get(capability(cc))) is None:
+    major, minor = capability(cc)
+    if (known := ARCHITECTURES.get((major, minor))) is None and (major < 8 or not 0 <= minor <= 9):
         choices = ", ".join(map(str, ARCHITECTURES))
-        raise ValueError(f"unknown compute capability {cc!r}; choose from {choices}")
-    return known
+        raise ValueError(f"unknown compute capability {cc!r}; choose from {choices} or a newer one")
+    return known or _UNLISTED
 
 
 def ceil_div(total: int, part: int) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from lab.base.arguments import on_host
 from lab.contests.entrants import Check, Entrant, OpenCall, OwnLaunch, RungCall
 from lab.contests.judge import LIMIT, Attempt, Judge
 from lab.contests.table import Table, counter_columns
@@ -31,6 +32,7 @@ def compare_kernels(
     """
     if options and operation is None:
         raise TypeError(f"unknown argument {min(options)}=; options are for an operation=")
+    args = on_host(args)
     asked = None if operation is None else OpenCall(operation, args, options)
     entrants = {label: _entrant(given, args, asked, check) for label, given in _labelled(kernels)}
     judge = Judge(gpu, args, limit)

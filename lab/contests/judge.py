@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from lab.base import hardware
 from lab.base.arguments import mapped
 from lab.contests.entrants import Entrant, is_stand_in
 from lab.gpu import driver
@@ -114,10 +113,8 @@ class Judge:
         attempt.not_simulated = self._objection(_leaves(entrant.args), attempt.prediction)
         if attempt.not_simulated:
             return
-        known = self._target.cc in hardware.ARCHITECTURES
-        cc = self._target.cc if known else (8, 9)  # newer GPUs have its instructions
         simulator = self._simulator = self._simulator or Simulator(
-            True, True, cc, self._limit, lambda _: None
+            True, True, self._target.cc, self._limit, lambda _: None
         )
         simulator.reports = []
         try:

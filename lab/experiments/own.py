@@ -12,7 +12,7 @@ import numpy as np
 from lab import accuracy
 from lab.base import dtypes as dt
 from lab.base import hardware
-from lab.base.arguments import copied
+from lab.base.arguments import copied, on_host
 from lab.base.mistakes import briefly
 from lab.experiments import edits, overflow, times
 from lab.experiments.results import Run, RunResult, describe
@@ -158,7 +158,7 @@ class OwnKernel:
         given = _resolved(self.inputs, parameters)
         if not isinstance(given, tuple | list):
             raise TypeError(f"inputs must give a tuple of arguments, not {type(given).__name__}")
-        given, geometry = tuple(given), _resolved(self.launch, parameters)
+        given, geometry = on_host(tuple(given)), _resolved(self.launch, parameters)
         if not isinstance(geometry, tuple | list) or len(geometry) not in (2, 3):
             raise TypeError(
                 f"launch must give (grid, block) or (grid, block, shared_bytes), not {geometry!r}"
@@ -240,7 +240,7 @@ def _expected(
 ) -> accuracy.Expected:
     if reference is None:
         raise TypeError("the reference returned None; it must return the expected output")
-    reference = np.asarray(reference)
+    reference = np.asarray(on_host(reference))
     if reference.size == result.size == 1:
         reference = reference.reshape(result.shape)
     if result.dtype not in dt.FLOATS:

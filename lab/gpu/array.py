@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from lab.base import dlpack
 from lab.base.dtypes import DType
 from lab.base.views import Memory, View
-from lab.gpu import dlpack, driver, loans, streams
+from lab.gpu import driver, loans, streams
 from lab.gpu.devices import GpuDevice
 from lab.gpu.loans import Loan
 from lab.gpu.pool import PoolBlock

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lab.base import dlpack
 from lab.base import dtypes as dt
 from lab.base.dtypes import DType
 from lab.base.views import Memory, View, dense_strides
-from lab.gpu import dlpack, driver, streams
+from lab.gpu import driver, streams
 from lab.gpu.devices import GpuDevice
 
 
@@ -38,12 +39,11 @@ def borrow(array: Any, device: GpuDevice) -> View:
     if (index := _dlpack_gpu(array)) is None:
         return _from_interface(array, device)
     check_gpu(index, device)
-    capsule, address, is_writable, dtype, shape, strides = dlpack.opened(array)
-    # Before version 1, a capsule could not say that it is read-only. None names its own stream.
-    is_immutable = type(array).__module__.startswith(("jax", "tensorflow"))
-    described = {} if is_immutable else getattr(array, "__cuda_array_interface__", {})
-    is_immutable |= bool(described and described["data"][1])
-    loan = Loan(capsule, _with_all(described.get("stream")), is_writable and not is_immutable)
+    capsule, address, is_writable, dtype, shape, strides = dlpack.opened(array, streams.OURS)
+    # No capsule names its own stream, and the interface may be alone in saying "read-only".
+    described = {} if dlpack.is_immutable(array) else getattr(array, "__cuda_array_interface__", {})
+    is_writable = is_writable and not (described and described["data"][1])
+    loan = Loan(capsule, _with_all(described.get("stream")), is_writable)
     return View(Memory(address, loan), dtype, shape, strides)
 
 

@@ -8,6 +8,7 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, distribution
 
 from lab._numba import HAS_NUMBA_CUDA, IMPORT_FAILURE
+from lab.base.hardware import LEAST_CAPABILITY
 from lab.gpu import devices
 
 _NO_GPU = "no NVIDIA driver or GPU was found; `nvidia-smi` must list one"
@@ -72,7 +73,7 @@ def _too_old(driver_version: tuple[int, int]) -> str | None:
 
 def _unfit() -> str | None:
     device = devices.device()
-    if device.cc < (7, 5):
+    if device.cc < LEAST_CAPABILITY:
         return f"the GPU has compute capability {device.cc}, and the lab needs (7, 5) or later"
     if not device.has_pools:
         return (

@@ -14,7 +14,7 @@ from llvmlite import ir
 
 from lab.base import dtypes as dt
 from lab.base.dtypes import DType
-from lab.base.hardware import Capability
+from lab.base.hardware import Capability, sm_name
 from lab.intrinsics import _compiler
 from lab.intrinsics._compiler import I32, I64, CallSite
 from lab.intrinsics.vectors import VECTOR_BYTES, indexes_one_element
@@ -97,6 +97,14 @@ class MachineInstruction:
 
     def __str__(self) -> str:
         return self.name
+
+    def objection(self, cc: Capability) -> str | None:
+        """Why a GPU of this compute capability cannot run it."""
+        if cc < self.least_cc:
+            return f"{self.name} needs {sm_name(self.least_cc)} or later"
+        if self.name.startswith("wgmma") and cc != self.least_cc:
+            return f"{self.name} exists only on {sm_name(self.least_cc)}"
+        return None
 
     @property
     def polls(self) -> bool:

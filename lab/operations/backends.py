@@ -10,6 +10,7 @@ import numpy as np
 from lab.base import dtypes, hardware
 from lab.base.arguments import elements, mapped, views_among
 from lab.base.choices import check_choice
+from lab.base.dlpack import on_host
 from lab.base.hardware import Capability
 from lab.base.views import Memory, View
 from lab.gpu import driver, launcher, loans, status
@@ -180,7 +181,7 @@ def choose(backend: str | Backend, **simulator_options: Any) -> Backend:
 
 def to_gpu(array: Any) -> GpuArray:
     """Copy an array to the GPU. Operations on it stay there."""
-    gpu, host = Gpu(), np.asarray(array, order="C")
+    gpu, host = Gpu(), np.asarray(on_host(array), order="C")
     if host.dtype not in dtypes.SUPPORTED:
         raise TypeError(f"arrays of dtype {host.dtype} are not supported")
     memory = gpu.upload(host.reshape(-1).view(np.uint8))

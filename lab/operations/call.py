@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lab.base import dtypes as dt
+from lab.base.dlpack import on_host
 from lab.base.dtypes import DType
 from lab.base.hardware import round_up
 from lab.base.views import View, fewest_axes
@@ -68,7 +69,7 @@ class Call:
         elif isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, and kernels ignore masks; use .filled()")
         else:
-            array = np.asarray(value)
+            array = np.asarray(on_host(value))
             if not array.dtype.isnative and not writing:
                 array = array.astype(array.dtype.newbyteorder("="))
         if array.dtype not in _SUPPORTED:
@@ -97,8 +98,10 @@ class Call:
         self._shape, self._dtype, self._out = shape, dtype, out
         if out is None:
             return
-        if not isinstance(out, np.ndarray) and not gpu_array.is_on_gpu(out):
-            raise TypeError(f"{name} must be a NumPy or GPU array, not {type(out).__name__}")
+        if not gpu_array.is_on_gpu(out) and not isinstance(on_host(out), np.ndarray):
+            raise TypeError(
+                f"{name} must be a NumPy or GPU array or a tensor, not {type(out).__name__}"
+            )
         self._out_operand = array = self.operand(out, name, writing=True)
         if array.shape != shape:
             raise ValueError(f"{name} has shape {array.shape}, but the result has shape {shape}")

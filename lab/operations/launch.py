@@ -67,7 +67,7 @@ class PreparedLaunch:
         self._copies: list[tuple[list[np.ndarray], View]] = []
         self._views: dict[int, View] = {}
         self._protected: list[tuple[View, View]] = []
-        args = arguments.mapped(self._checked, args)
+        args = arguments.mapped(self._checked, arguments.on_host(args))
         for group in arguments.sharing_memory(args):
             if backend.name == "sim" and all(array.dtype.isnative for array in group):
                 continue  # it works in place

@@ -31,9 +31,10 @@ def machine_code(
     except TypeError as error:
         advice = "give the kernel's arguments, without a grid or a block"
         raise TypeError(f"{function.__name__}: {error}; {advice}") from None
-    if hardware.capability(cc) < min(hardware.ARCHITECTURES):
+    if hardware.capability(cc) < hardware.LEAST_CAPABILITY:
         raise ValueError(f"the compute capability must be (7, 5) or later, not {cc!r}")
-    kinds = launcher.kinds_for(kernel, arguments.mapped(partial(_as_launched, kernel), args))
+    given = arguments.mapped(partial(_as_launched, kernel), arguments.on_host(args))
+    kinds = launcher.kinds_for(kernel, given)
     return listings.compiled(kernel, kinds, hardware.capability(cc))
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from lab import accuracy
 from lab.accuracy import Expected
 from lab.base import dtypes as dt
+from lab.base.dlpack import on_host
 from lab.base.dtypes import DType
 from lab.base.reductions import ARITHMETIC, accumulator_dtype, reduced_axes
 from lab.base.views import Memory, View
@@ -205,7 +206,7 @@ def of_call(
     bound = inspect.signature(operation).bind(*args, **options)
     bound.apply_defaults()
     given = bound.arguments
-    operands = {name: given[name] for name in ("a", "b", "x") if name in given}
+    operands = {name: on_host(given[name]) for name in ("a", "b", "x") if name in given}
     call = Call("gpu" if any(map(is_on_gpu, operands.values())) else "sim")
     a, *rest = (call.operand(value, name) for name, value in operands.items())
     task: Task

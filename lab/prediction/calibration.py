@@ -11,7 +11,7 @@ from lab import intrinsics as ptx
 from lab._numba import cuda
 from lab.base import dtypes as dt
 from lab.base import hardware
-from lab.base.hardware import WARP_SIZE, Capability
+from lab.base.hardware import WARP_SIZE
 from lab.base.views import View
 from lab.gpu import driver, launcher, status
 from lab.gpu.timing import time_on_gpu
@@ -38,7 +38,7 @@ def calibrate(progress: Callable[[str, float], None] = lambda name, value: None)
         "origin": "calibrated",
         "source": f"Microbenchmarks on one {device.name} "
         f"({hardware.sm_name(device.cc)}), {date.today()}.",
-        "cc": nearest_known(device.cc, bench.resident_threads),
+        "cc": device.cc,
         "multiprocessors": device.multiprocessors,
         "clock_hz": bench.clock,
         # The driver tells only of shared memory, which may take all but the last 32 KiB or less.
@@ -53,16 +53,6 @@ def calibrate(progress: Callable[[str, float], None] = lambda name, value: None)
         return gpus.checked(properties)
     except ValueError as error:
         raise driver.GpuError(f"calibration failed: {error}. Is the GPU in use?") from None
-
-
-def nearest_known(cc: Capability, resident_threads: int) -> Capability:
-    """A GPU that the simulator does not know passes for one with as many threads, and no wgmma."""
-    if cc in hardware.ARCHITECTURES:
-        return cc
-    older = [known for known in hardware.ARCHITECTURES if known <= min(cc, (8, 9))]
-    return min(
-        reversed(older), key=lambda k: abs(hardware.ARCHITECTURES[k].threads - resident_threads)
-    )
 
 
 class _Bench:

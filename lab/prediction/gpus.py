@@ -36,7 +36,7 @@ class GpuProfile:
     name: str
     origin: str  # "calibrated" on that GPU, or from "published" figures and not validated
     source: str  # where the numbers come from, in a sentence
-    cc: Capability  # one that the simulator knows
+    cc: Capability
     multiprocessors: int
     clock_hz: float
     l1_bytes: int  # on one multiprocessor, with its shared memory

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lab.base import hardware
+from lab.base.arguments import on_host
 from lab.base.mistakes import briefly
 from lab.prediction import advice, gpus, model, refusals, sampling
 from lab.prediction import grid as grids
@@ -46,7 +47,8 @@ def predict_kernel(
     for an array that is too large to make. `gpu` is a name, or a file from `kernel-lab calibrate`.
     `progress` is called now and then with the rough fraction done, and may raise to cancel.
     """
-    return predict_launch(kernel, grid, block, args, shared_bytes, gpus.load(gpu), progress)
+    given = on_host(args)
+    return predict_launch(kernel, grid, block, given, shared_bytes, gpus.load(gpu), progress)
 
 
 @briefly

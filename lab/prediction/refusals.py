@@ -19,11 +19,8 @@ def check_program(program: Program, gpu: GpuProfile) -> None:
                 "The time cannot be predicted, because blocks wait for each other at this grid "
                 f"barrier. {_MEASURE}\n  {instruction.site}"
             )
-        if instruction.op is Op.INSTRUCTION and gpu.cc < detail.least_cc:
-            raise instruction.site.refuse(
-                f"{detail.name} needs {sm_name(detail.least_cc)} or later, "
-                f"and {gpu.name} is {sm_name(gpu.cc)}"
-            )
+        if instruction.op is Op.INSTRUCTION and (objection := detail.objection(gpu.cc)):
+            raise instruction.site.refuse(f"{objection}, and {gpu.name} is {sm_name(gpu.cc)}")
 
 
 def check_loops(code: FlatKernel) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lab.base import hardware
+from lab.base.arguments import on_host
 from lab.base.hardware import Capability
 from lab.base.mistakes import briefly
 from lab.sim import checks
@@ -69,7 +70,7 @@ def simulate(
         raise LaunchError(f"shared_bytes must be a whole number from 0 up, not {shared_bytes!r}")
     if not isinstance(limit, Real) or not limit > 0:
         raise ValueError(f"limit must be a positive number, not {limit!r}")
-    names = _parameter_names(function, args)
+    names, args = _parameter_names(function, args), on_host(args)
     given = tuple(arguments.type_of(*pair) for pair in zip(args, names, strict=True))
     program = compile_kernel(kernel, given, traced=_tracer is not None)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lab.accuracy import Errors, Expected, measure
+from lab.base.dlpack import on_host
 
 _SHOWN = 5
 
@@ -12,7 +13,7 @@ _SHOWN = 5
 def assert_within_bound(result: Any, expected: Expected) -> None:
     """Check the shape, the dtype and every element. A failure says where, and by how much."""
     __tracebackhide__ = True
-    result = np.asarray(result)
+    result = np.asarray(on_host(result))
     if (result.shape, result.dtype) != (expected.reference.shape, expected.dtype):
         raise AssertionError(
             f"the result is {result.dtype} of shape {result.shape}, "

@@ -119,7 +119,7 @@ def test_unknown_kernel(operation, kernel):
         (square()[:3], ValueError, r"out has shape \(3, 4\).*\(4, 4\)"),
         (square()[None], ValueError, r"out has shape \(1, 4, 4\)"),
         (np.lib.stride_tricks.as_strided(square(), strides=(0, 4)), ValueError, "share memory"),
-        (square().tolist(), TypeError, "out must be a NumPy or GPU array, not list"),
+        (square().tolist(), TypeError, "out must be a NumPy or GPU array or a tensor, not list"),
         (square(object), TypeError, "out has dtype object"),
     ],
     ids=["read-only", "short", "extra axis", "broadcast", "list", "object"],

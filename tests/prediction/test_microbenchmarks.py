@@ -93,17 +93,3 @@ def test_tensor_cores_do_the_flops_that_are_counted():
     assert in_a_turn("flops", mma, 32, *args) == PRODUCTS * 2 * 16 * 8 * 16
     args = np.zeros(kernels.WGMMA_ELEMENTS, np.uint16), np.zeros(256, np.float32)
     assert in_a_turn("flops", kernels.wgmma, 256, *args) == 2 * (2 * 64 * 64 * 256)
-
-
-@pytest.mark.parametrize(
-    ("cc", "threads", "known"),
-    [
-        ((7, 5), 1024, (7, 5)),
-        ((9, 0), 2048, (9, 0)),
-        ((8, 7), 1536, (8, 6)),
-        ((10, 0), 2048, (8, 0)),
-        ((12, 0), 1536, (8, 9)),
-    ],
-)
-def test_a_newer_gpu_passes_for_one_that_the_simulator_knows(cc, threads, known):
-    assert calibration.nearest_known(cc, threads) == known

@@ -17,7 +17,7 @@ from numba import cuda
 
 from lab import intrinsics as ptx
 from lab.base import dtypes as dt
-from lab.base.hardware import ceil_div, sm_name
+from lab.base.hardware import architecture, ceil_div, sm_name
 from lab.intrinsics import load_vector, store_vector, unrolled
 from lab.kernels.helpers.copiers import Cursors, Flat, flat, kept, make_copier, too_deep
 from lab.kernels.helpers.fragments import Fragment, make_fragments, make_layout, make_write
@@ -162,10 +162,21 @@ def make_kernel(dtype: np.dtype, rows: int, columns: int, depth: int, modern: bo
     return mma
 
 
+def _is_roomy(problem: Matmul) -> bool:
+    """GPUs for data centres have about twice the shared memory of the others."""
+    return architecture(problem.cc).shared_bytes > 128 * 1024
+
+
+def _fitting(problem: Matmul, tile: str, split: int) -> dict[str, str]:
+    if problem.dtype == dt.FLOAT64 and not _is_roomy(problem):
+        return {"tile": "64x64"}
+    # The wide tile needs too many registers in float64, and too much shared memory on sm_75.
+    return square_if(problem.dtype == dt.FLOAT64 or problem.cc < (8, 0), tile)
+
+
 def plan(problem: Matmul, tile: str, split: int) -> Tiling:
     (rows, columns), dtype = tile_shape(tile), problem.dtype
-    roomy = problem.cc in ((8, 0), (9, 0))  # others have about half the shared memory
-    depth = (128 if roomy else 64) // dtype.itemsize
+    depth = (128 if _is_roomy(problem) or dtype == dt.FLOAT64 else 64) // dtype.itemsize
     stage_size = make_layout(dtype, rows, columns, depth).stage_size
     return Tiling(
         make_kernel(dtype, rows, columns, depth, problem.cc >= (8, 0)),
@@ -197,6 +208,5 @@ RUNG = Rung(
     dtypes=tuple(LEAST_CC),
     uses_tensor_cores=True,
     objection=_objection,
-    # The wide tile needs too many registers in float64, and too much shared memory on sm_75.
-    substitutes=lambda p, tile, split: square_if(p.dtype == dt.FLOAT64 or p.cc < (8, 0), tile),
+    substitutes=_fitting,
 )

@@ -18,9 +18,8 @@ from lab.sim.runtime.group import Group
 @runs(Op.INSTRUCTION)
 def instruction(operation: Operation, group: Group, *values: Any) -> Any:
     spec: MachineInstruction = operation.attribute
-    if (cc := group.wave.launch.cc) < spec.least_cc:
-        needs = f"needs {sm_name(spec.least_cc)} or later, and this is {sm_name(cc)}"
-        raise group.site.refuse(f"{spec.name} {needs}")
+    if objection := spec.objection(cc := group.wave.launch.cc):
+        raise group.site.refuse(f"{objection}, and this is {sm_name(cc)}")
     many = isinstance(spec.result, Registers)
     dtype, count = spec.result if many else (spec.result, 1)
     group = _whole_teams(spec, group) if spec.team > 1 else group

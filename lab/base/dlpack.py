@@ -9,11 +9,11 @@ import numpy as np
 from lab.base import dtypes as dt
 from lab.base.dtypes import DType
 from lab.base.views import View, dense_strides
-from lab.gpu import streams
 
-CPU, CUDA, CUDA_MANAGED = 1, 2, 13
+CPU, CUDA, PINNED, CUDA_MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2
-_CODES = {dtype: {"i": 0, "u": 1, "f": 2, "b": 6}.get(dtype.kind, 4) for dtype in dt.SUPPORTED}
+_KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+_CODES = {dtype: _KINDS.get(dtype.kind, 4) for dtype in (*dt.SUPPORTED, *dt.COMPLEXES)}
 _DTYPES = {(code, 8 * dtype.itemsize): dtype for dtype, code in _CODES.items()}
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -58,18 +58,20 @@ def _contents(capsule: Any) -> tuple[_Tensor, int]:
     return versioned.tensor, versioned.flags
 
 
-def opened(array: Any) -> tuple[Any, int, bool, DType, tuple[int, ...], tuple[int, ...]]:
+def opened(
+    array: Any, stream: int | None
+) -> tuple[Any, int, bool, DType, tuple[int, ...], tuple[int, ...]]:
     """A capsule, with its address, whether it may be written, its dtype, shape and strides.
 
     The capsule is kept, not consumed: its own destructor then releases the array.
     """
     try:
-        capsule = array.__dlpack__(stream=streams.OURS, max_version=(1, 0))
+        capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
     except TypeError:  # the standard's way to find a producer from before version 1
-        capsule = array.__dlpack__(stream=streams.OURS)
+        capsule = array.__dlpack__(stream=stream)
     tensor, flags = _contents(capsule)
     if (dtype := _DTYPES.get((tensor.code, tensor.bits))) is None or tensor.lanes != 1:
-        raise TypeError(f"GPU arrays of dtype {getattr(array, 'dtype', '?')} are not supported")
+        raise TypeError(f"arrays of dtype {getattr(array, 'dtype', '?')} are not supported")
     shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else ()
     strides = dense_strides(shape, dtype.itemsize)
     if tensor.strides:
@@ -78,19 +80,44 @@ def opened(array: Any) -> tuple[Any, int, bool, DType, tuple[int, ...], tuple[in
             ctypes.c_int64(step * dtype.itemsize).value for step in tensor.strides[: tensor.ndim]
         )
     address = (tensor.data or 0) + tensor.byte_offset
-    return capsule, address, not flags & (_READ_ONLY | _COPIED), dtype, shape, strides
+    is_writable = not (is_immutable(array) or flags & (_READ_ONLY | _COPIED))
+    return capsule, address, is_writable, dtype, shape, strides
+
+
+def is_immutable(array: Any) -> bool:
+    """Before version 1, a capsule could not say that it is read-only."""
+    return type(array).__module__.startswith(("jax", "tensorflow"))
+
+
+def on_host(value: Any) -> Any:
+    """Another library's array in host memory as NumPy's, on the same memory. All else stays."""
+    if isinstance(value, np.ndarray | type) or not hasattr(value, "__dlpack_device__"):
+        return value
+    if value.__dlpack_device__()[0] not in (CPU, PINNED):
+        return value
+    # A negated view of PyTorch's holds the numbers before their negation.
+    is_negated = getattr(value, "is_neg", bool)()
+    lender = value.resolve_neg() if is_negated else value
+    capsule, address, is_writable, dtype, shape, strides = opened(lender, stream=None)
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    if not address:
+        raise BufferError(f"this {type(value).__name__} has no memory of its own to read")
+    array = _at(address, dtype.itemsize, shape, strides, keep=capsule).view(dtype)
+    array.flags.writeable = is_writable and not is_negated
+    return array
+
+
+def _at(address: int, itemsize: int, shape: Any, strides: Any, keep: Any) -> np.ndarray:
+    layout = {"shape": shape, "strides": strides, "typestr": f"|V{itemsize}"}
+    interface = {"data": (address, False), "version": 3, **layout}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, keep=keep))
 
 
 def capsule_of(view: View, device_id: int) -> Any:
     """NumPy builds the capsule, and keeps the memory alive for it. It never reads the address."""
-    interface = {
-        "data": (view.address, False),
-        "shape": view.shape,
-        "strides": view.strides,
-        "typestr": f"<u{view.dtype.itemsize}",
-        "version": 3,
-    }
-    capsule = np.asarray(SimpleNamespace(__array_interface__=interface, keep=view)).__dlpack__()
+    elements = _at(view.address, view.dtype.itemsize, view.shape, view.strides, keep=view)
+    capsule = elements.view(f"u{view.dtype.itemsize}").__dlpack__()
     tensor, _ = _contents(capsule)
     tensor.device_type, tensor.device_id, tensor.code = CUDA, device_id, _CODES[view.dtype]
     return capsule
