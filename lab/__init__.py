@@ -83,7 +83,12 @@ def load_ipython_extension(shell: Any) -> None:
     """`%load_ext lab`: unchanged Numba CUDA programs run without a GPU."""
     from lab import dropin
 
+    def kernel_faults(mode: str) -> None:
+        """`%kernel_faults warn` goes on after a kernel's faults, and `raise` stops at them."""
+        dropin.enable(faults=mode.strip())
+
     dropin.enable()
+    shell.register_magic_function(kernel_faults)
 
 
 def unload_ipython_extension(shell: Any) -> None:

@@ -28,14 +28,9 @@ except Exception as error:  # a broken install fails in too many ways to list
 # So can the stand-in that NUMBA_ENABLE_CUDASIM puts in its place.
 HAS_NUMBA_CUDA = cuda.implementation == "NVIDIA" and hasattr(cuda, "threadIdx")
 
-__all__ = [
-    "HAS_NUMBA_CUDA",
-    "IMPORT_FAILURE",
-    "cuda",
-    "declared_signatures",
-    "jitable",
-    "registration",
-]
+MLIR = "numba_cuda_mlir"  # numba-cuda's successor. It is never imported for its own sake
+# The modules that a kernel may know as `cuda`.
+HOMES = ("numba.cuda", f"{MLIR}.cuda", f"{MLIR}.numba_cuda")
 
 
 def declared_signatures(function: Any) -> list[Any]:
@@ -53,22 +48,48 @@ def jitable(function: Any) -> Any:
         from numba.cuda.extending import register_jitable
 
         register_jitable(function)
+    return mark_jitable(function)
+
+
+def mark_jitable(function: Any) -> Any:
     vars(function)["_is_jitable"] = True
     return function
 
 
-def registration(function: Any) -> str | None:
-    """How Numba was taught a plain function: "jitable", "extension", or not at all."""
+def is_jitable(function: Any) -> bool:
+    """Whether Numba compiles this plain function's own body for a kernel that calls it."""
     if vars(function).get("_is_jitable"):
-        return "jitable"
-    for name in ("numba.core.typing.templates", "numba.cuda.typing.templates"):
-        for known, type_ in (
-            sys.modules[name].builtin_registry.globals if name in sys.modules else ()
-        ):
-            if known is function:
-                makers = [
-                    getattr(t, "_overload_func", None) for t in getattr(type_, "templates", ())
-                ]
-                by_decorator = any("register_jitable" in repr(maker) for maker in makers)
-                return "jitable" if by_decorator else "extension"
-    return None
+        return True
+    return any("register_jitable" in repr(t._overload_func) for t in _templates_of(function))
+
+
+def overloads_of(function: Any) -> list[Any]:
+    """The templates that `@overload` has made for it, but for Numba's own."""
+    return [t for t in _templates_of(function) if not _is_in_numba(t._overload_func)]
+
+
+def overloads_of_attribute(name: str) -> list[Any]:
+    """Likewise for `@overload_method` and `@overload_attribute`, whatever their type."""
+    templates = (template for registry in _registries() for template in registry.attributes)
+    return [
+        template
+        for template in templates
+        if getattr(template, "_attr", None) == name and not _is_in_numba(template._overload_func)
+    ]
+
+
+def _is_in_numba(function: Any) -> bool:
+    package, *inner = (getattr(function, "__module__", None) or "").split(".")
+    return package in ("numba", MLIR) and "tests" not in inner
+
+
+def _templates_of(function: Any) -> list[Any]:
+    types = (kind for r in _registries() for known, kind in r.globals if known is function)
+    templates = (template for kind in types for template in getattr(kind, "templates", ()))
+    return [template for template in templates if hasattr(template, "_overload_func")]
+
+
+def _registries() -> list[Any]:
+    places = [(f"{home}.typing.templates", "builtin_registry") for home in ("numba.core", *HOMES)]
+    places.append((f"{MLIR}.extending", "typing_registry"))
+    return [getattr(sys.modules[module], name) for module, name in places if module in sys.modules]

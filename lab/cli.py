@@ -57,6 +57,9 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", help="run a Numba CUDA script, on the simulator if need be")
     run.add_argument("--sim", action="store_true", help="simulate even if there is a GPU")
+    run.add_argument(
+        "--faults", choices=("raise", "warn"), help="whether a fault stops it; by default, it does"
+    )
     run.add_argument("script", type=Path)
     run.add_argument("rest", nargs=argparse.REMAINDER, metavar="...", help="for the script")
     run.set_defaults(action=_run)
@@ -200,7 +203,7 @@ def _run(options: argparse.Namespace) -> int:
     if not options.script.is_file():
         raise _MistakeError(f"there is no script at {options.script}")
     try:
-        dropin.run_script(options.script, options.rest, force=options.sim)
+        dropin.run_script(options.script, options.rest, options.sim, options.faults)
     except (dropin.KernelFault, lab.CompileError, lab.LaunchError, lab.SimulationLimit) as error:
         raise _MistakeError(error) from None
     return 0

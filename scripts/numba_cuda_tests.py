@@ -12,7 +12,6 @@ import argparse
 import ast
 import inspect
 import io
-import multiprocessing
 import pkgutil
 import sys
 import textwrap
@@ -25,6 +24,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
+
+import pytest
 
 from lab import dropin
 from lab._numba import HAS_NUMBA_CUDA, cuda
@@ -84,7 +85,10 @@ def launches_and_checks(test, launched):
 def run_test(test):
     result = unittest.TestResult()
     with mock.patch.object(watching, "simulated", wraps=watching.simulated) as launch:
-        unittest.TestSuite([test]).run(result)
+        try:
+            unittest.TestSuite([test]).run(result)
+        except pytest.skip.Exception:  # it needs CuPy or the like
+            result.addSkip(test, "")
     method = getattr(test, test._testMethodName)
     problem = next((text for _, text in result.errors + result.failures), "")
     if getattr(method, "__unittest_expecting_failure__", False) or (result.skipped and not problem):
@@ -121,9 +125,7 @@ def main():
     if unknown := set(modules) - set(each_module()):
         sys.exit(f"numba-cuda has no tests for {', '.join(sorted(unknown))}")
     passed, total = Counter(), Counter()
-    # A process for each module, since some of them change Numba's state for good.
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(mp_context=context, max_tasks_per_child=1) as pool:
+    with ProcessPoolExecutor() as pool:
         for module, outcomes in zip(modules, pool.map(run_module, modules), strict=True):
             part = list(TARGETS)[module.removeprefix("cudapy.") not in CORE]
             for name, group, problem in outcomes:

@@ -1,16 +1,38 @@
 """Stand-ins for the functions that allocate and copy arrays."""
 
+from abc import ABC
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
-from lab.sim.runtime.device_array import DeviceArray
+from lab.base.dlpack import on_host
+from lab.base.dtypes import BFLOAT16
+from lab.sim.runtime.device_array import LENT, DeviceArray, interface_of
+from lab.sim.runtime.memory import Buffer
 
 
 class MappedArray(np.ndarray[Any, Any]):
-    """Mapped or managed memory, which the host and kernels both use in place."""
+    """Mapped or managed memory, or a CPU tensor: the host and kernels both use it in place."""
+
+    __cuda_ndarray__ = True
+    stream = 0
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        owner: np.ndarray = self
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        return interface_of(self, owner)
+
+    def is_c_contiguous(self) -> bool:
+        return self.flags.c_contiguous
+
+    def is_f_contiguous(self) -> bool:
+        return self.flags.f_contiguous
 
     def copy_to_host(self, ary: np.ndarray | None = None, stream: Any = 0) -> np.ndarray:
         if ary is None:
@@ -22,14 +44,26 @@ class MappedArray(np.ndarray[Any, Any]):
         self[...] = ary
 
 
+class AnyDeviceArray(ABC):  # noqa: B024
+    """For `isinstance` with Numba's DeviceNDArrayBase."""
+
+
+AnyDeviceArray.register(DeviceArray)
+AnyDeviceArray.register(MappedArray)
+
+
 def _order(array: Any) -> Any:
     return "F" if array.flags["F_CONTIGUOUS"] and not array.flags["C_CONTIGUOUS"] else "C"
 
 
 def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Any = None) -> Any:
-    if to is None and is_cuda_array(obj):
-        return obj
-    if not isinstance(obj, DeviceArray):
+    if hasattr(obj, "__cuda_array_interface__"):
+        obj = as_cuda_array(obj)
+        if to is None:
+            return obj
+    elif (host := on_host(obj)) is not obj:
+        obj = np.ascontiguousarray(host).reshape(host.shape)
+    else:
         obj = np.asarray(obj)
         stored = obj[(*(slice(None) if stride else slice(1) for stride in obj.strides), ...)]
         if not (stored.flags.c_contiguous or stored.flags.f_contiguous):
@@ -51,7 +85,15 @@ def device_array(
 
 
 def device_array_like(ary: Any, stream: Any = 0) -> DeviceArray:
+    ary = as_cuda_array(ary) if is_cuda_array(ary) else ary
     return device_array(ary.shape, ary.dtype, order=_order(ary), stream=stream)
+
+
+def auto_device(
+    obj: Any, stream: Any = 0, copy: bool = True, user_explicit: bool = False
+) -> tuple[Any, bool]:
+    """The array on the device, and whether it is a new one."""
+    return to_device(obj, stream, copy), not hasattr(obj, "__cuda_array_interface__")
 
 
 def pinned_array(
@@ -96,13 +138,48 @@ def mapped(*arylist: np.ndarray, stream: Any = 0) -> Iterator[Any]:
 
 
 def is_cuda_array(obj: Any) -> bool:
-    return isinstance(obj, DeviceArray | MappedArray)
+    """Without a GPU, a CPU tensor stands for a CUDA tensor."""
+    return hasattr(obj, "__cuda_array_interface__") or on_host(obj) is not obj
 
 
 def as_cuda_array(obj: Any, sync: bool = True) -> Any:
-    if not is_cuda_array(obj):
-        raise TypeError(f"a {type(obj).__name__} is not in the simulator's device memory")
-    return obj
+    if isinstance(obj, AnyDeviceArray):
+        return obj
+    if (host := on_host(obj)) is not obj:
+        return host.view(MappedArray)
+    if not hasattr(obj, "__cuda_array_interface__"):
+        raise TypeError(
+            f"a {type(obj).__name__} has neither the CUDA array interface nor a tensor's DLPack; "
+            "copy it with cuda.to_device"
+        )
+    return from_cuda_array_interface(obj.__cuda_array_interface__)
+
+
+def from_cuda_array_interface(desc: dict[str, Any], owner: Any = None, sync: bool = True) -> Any:
+    if desc.get("mask") is not None:
+        raise NotImplementedError("Masked arrays are not supported")
+    fields, address = desc.get("descr") or [("",)], desc["data"][0]
+    dtype = np.dtype(fields if fields[0][0] else desc["typestr"])
+    dtype = BFLOAT16 if dtype == "V2" else dtype  # the interface has no name for it
+    if 0 in desc["shape"]:
+        return device_array(desc["shape"], dtype)
+    layout = {"shape": tuple(desc["shape"]), "strides": desc.get("strides"), "version": 3}
+    layout |= {"typestr": f"|V{dtype.itemsize}", "data": (address or 0, False)}
+    for lent in list(LENT.values()):
+        low, high = byte_bounds(lent.raw if isinstance(lent, Buffer) else lent)
+        if low <= (address or 0) < high:
+            elements = np.asarray(SimpleNamespace(__array_interface__=layout, keep=lent)).view(
+                dtype
+            )
+            first, last = byte_bounds(elements)
+            if first < low or last > high:
+                raise ValueError("this array interface describes more memory than was allocated")
+            is_device = isinstance(lent, Buffer)
+            return DeviceArray.over(lent, elements) if is_device else elements.view(MappedArray)
+    raise ValueError(
+        "this array interface points to memory that is not the simulator's, such as a real GPU's "
+        "or an array that was freed; copy it to the host"
+    )
 
 
 STAND_INS: dict[str, Any] = {
@@ -118,4 +195,10 @@ STAND_INS: dict[str, Any] = {
     "managed_array": managed_array,
     "is_cuda_array": is_cuda_array,
     "as_cuda_array": as_cuda_array,
+    "from_cuda_array_interface": from_cuda_array_interface,
+    "_auto_device": auto_device,
+    "cudadrv.devicearray.auto_device": auto_device,
+    "cudadrv.devicearray.DeviceNDArray": DeviceArray,
+    "cudadrv.devicearray.DeviceNDArrayBase": AnyDeviceArray,
+    "cudadrv.devicearray.MappedNDArray": MappedArray,
 }

@@ -1,17 +1,55 @@
 """Stand-ins for the device, its streams and its events. Work is done as soon as it is queued."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib import import_module
+from itertools import count
 from typing import Any, NamedTuple, Self
 
+import psutil
+
 from lab.base import hardware
+from lab.sim.runtime.device_array import DevicePointer
+from lab.sim.runtime.memory import Buffer
 
 _LIMITS = hardware.architecture(hardware.DEFAULT_CAPABILITY)
 
 
+def unsupported(what: str) -> NotImplementedError:
+    return NotImplementedError(f"{what} needs a real GPU; drop-in mode does not support it")
+
+
+def _refusing(name: str) -> Callable[..., None]:
+    def refuse(*args: Any, **options: Any) -> None:
+        raise unsupported(f"cuda.{name}")
+
+    return refuse
+
+
+class _Partial:
+    """What only Numba's class of the same name has is refused by name."""
+
+    def __getattr__(self, name: str) -> Any:
+        owner = type(self).__name__
+        real = getattr(import_module("numba.cuda.cudadrv.driver"), owner, None)
+        if name[0] != "_" and (name.isupper() or name == "handle" or hasattr(real, name)):
+            raise unsupported(f"{owner}.{name}")
+        raise AttributeError(f"{owner!r} object has no attribute {name!r}")
+
+
 class Stream:
+    _handles = count(3)  # CUDA's default streams have the numbers below
+
+    def __init__(self, handle: int | None = None) -> None:
+        self.handle = next(self._handles) if handle is None else handle
+
+    def __int__(self) -> int:
+        return self.handle
+
+    def __repr__(self) -> str:
+        return f"<simulated stream {self.handle}>"
+
     def synchronize(self) -> None:
         """Nothing is ever pending."""
 
@@ -26,7 +64,7 @@ class Stream:
         return self
 
 
-class Event:
+class Event(_Partial):
     """Reads the host's clock, so the time between two is the simulator's, not a GPU's."""
 
     def __init__(self, timing: bool = True) -> None:
@@ -58,12 +96,21 @@ class MemoryInfo(NamedTuple):
     total: int
 
 
-class Device:
+class _Name(str):
+    def decode(self, *_: str) -> str:
+        """Plain Numba gives the name as bytes."""
+        return str(self)
+
+
+class Device(_Partial):
+    """Its attributes are an H100's."""
+
     id = 0
-    name = "Kernel Lab simulator"
+    name = _Name("Kernel Lab simulator")
     uuid = "GPU-00000000-0000-0000-0000-000000000000"
     compute_capability = hardware.DEFAULT_CAPABILITY
     supports_float16 = supports_bfloat16 = True
+    supports_fp8 = False
     COMPUTE_CAPABILITY_MAJOR, COMPUTE_CAPABILITY_MINOR = compute_capability
     WARP_SIZE = hardware.WARP_SIZE
     MAX_THREADS_PER_BLOCK = hardware.MAX_THREADS_PER_BLOCK
@@ -72,11 +119,21 @@ class Device:
     MAX_SHARED_MEMORY_PER_BLOCK = hardware.MAX_STATIC_SHARED
     MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = _LIMITS.shared_bytes_per_block
     MAX_SHARED_MEMORY_PER_MULTIPROCESSOR = _LIMITS.shared_bytes
-    MAX_REGISTERS_PER_BLOCK = hardware.REGISTERS
+    RESERVED_SHARED_MEMORY_PER_BLOCK = _LIMITS.reserved_shared_bytes
+    MAX_REGISTERS_PER_BLOCK = MAX_REGISTERS_PER_MULTIPROCESSOR = hardware.REGISTERS
     MAX_THREADS_PER_MULTIPROCESSOR = MAX_THREADS_PER_MULTI_PROCESSOR = _LIMITS.threads
+    MAX_BLOCKS_PER_MULTIPROCESSOR = _LIMITS.blocks
     MULTIPROCESSOR_COUNT = _LIMITS.multiprocessors
     TOTAL_CONSTANT_MEMORY = hardware.MAX_CONSTANT
-    COOPERATIVE_LAUNCH = 1
+    L2_CACHE_SIZE, GLOBAL_MEMORY_BUS_WIDTH = 50 << 20, 5120
+    CLOCK_RATE, MEMORY_CLOCK_RATE = 1_980_000, 2_619_000  # in kHz
+    SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO = 2
+    MAX_PITCH, TEXTURE_ALIGNMENT, ASYNC_ENGINE_COUNT = 2**31 - 1, 512, 3
+    COOPERATIVE_LAUNCH = CONCURRENT_KERNELS = GPU_OVERLAP = ECC_ENABLED = 1
+    CAN_MAP_HOST_MEMORY = UNIFIED_ADDRESSING = MANAGED_MEMORY = CONCURRENT_MANAGED_ACCESS = 1
+    GLOBAL_L1_CACHE_SUPPORTED = LOCAL_L1_CACHE_SUPPORTED = STREAM_PRIORITIES_SUPPORTED = 1
+    INTEGRATED = KERNEL_EXEC_TIMEOUT = TCC_DRIVER = COMPUTE_MODE = MULTI_GPU_BOARD = 0
+    PCI_DOMAIN_ID = PCI_BUS_ID = PCI_DEVICE_ID = 0
 
     def __repr__(self) -> str:
         return f"<{self.name}>"
@@ -90,20 +147,50 @@ class Device:
     def reset(self) -> None:
         """Arrays are freed when Python drops them."""
 
+    def get_primary_context(self) -> "Context":
+        return _CONTEXT
 
-class Context:
-    device = Device()
 
-    def synchronize(self) -> None:
-        """Nothing is ever pending."""
+class Deallocations(list[None]):
+    """None are ever pending."""
 
-    def reset(self) -> None:
-        """Arrays are freed when Python drops them."""
+    is_disabled = False
+
+    def disable(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+class Context(_Partial):
+    device, deallocations = Device(), Deallocations()
+
+    @property
+    def memory_manager(self) -> Self:
+        return self
+
+    def _nothing(self) -> None:
+        """Nothing is ever pending, and arrays are freed when Python drops them."""
+
+    synchronize = reset = push = pop = prepare_for_use = _nothing
+
+    def defer_cleanup(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def get_memory_info(self) -> MemoryInfo:
-        """The host's memory, all of which counts as free."""
-        total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        return MemoryInfo(total, total)
+        """The host's."""
+        memory = psutil.virtual_memory()
+        return MemoryInfo(memory.available, memory.total)
+
+    def memalloc(self, bytesize: int) -> DevicePointer:
+        return DevicePointer(Buffer.fresh("global", bytesize), 0)
+
+    def create_stream(self) -> Stream:
+        return Stream()
+
+    def get_default_stream(self) -> Stream:
+        return _DEFAULT_STREAM
+
+    def create_event(self, timing: bool = True) -> Event:
+        return Event(timing)
 
 
 class Devices(list[Device]):
@@ -124,9 +211,8 @@ def detect() -> bool:
     return True
 
 
-_DEFAULT_STREAM, _DEVICES = Stream(), Devices([Context.device])
+_CONTEXT, _DEFAULT_STREAM, _DEVICES = Context(), Stream(0), Devices([Context.device])
 
-# Each is an object of its own, so that `disable` can tell which of Numba's it stood in for.
 STAND_INS: dict[str, Any] = {
     "is_available": lambda: True,
     "is_float16_supported": lambda: True,
@@ -137,7 +223,11 @@ STAND_INS: dict[str, Any] = {
     "list_devices": lambda: _DEVICES,
     "get_current_device": lambda: Context.device,
     "select_device": select_device,
-    "current_context": lambda devnum=None: Context(),
+    "current_context": lambda devnum=None: _CONTEXT,
+    "require_context": lambda function: function,
+    "is_supported_version": lambda: True,
+    "is_fp8_supported": lambda: False,
+    "external_stream": lambda ptr: Stream(ptr),
     "synchronize": lambda: None,
     "close": lambda: None,
     "defer_cleanup": lambda: nullcontext(),
@@ -148,6 +238,9 @@ STAND_INS: dict[str, Any] = {
     "default_stream": lambda: _DEFAULT_STREAM,
     "legacy_default_stream": lambda: _DEFAULT_STREAM,
     "per_thread_default_stream": lambda: _DEFAULT_STREAM,
+    "cudadrv.driver.Stream": Stream,
+    "cudadrv.driver.Event": Event,
+    **{name: _refusing(name) for name in ("open_ipc_array", "set_memory_manager")},
     "event": lambda timing=True: Event(timing),
     "event_elapsed_time": lambda evtstart, evtend: evtstart.elapsed_time(evtend),
 }

@@ -47,6 +47,8 @@ def _numba_type(kind: Any, either: str = "C") -> Any:
     if isinstance(kind, ArrayKind):
         layout = either if kind.layout == "CF" else kind.layout
         return cuda.types.Array(numba_type(kind.dtype), kind.ndim, layout)
+    if isinstance(kind, cuda.types.Type):
+        return kind
     if kind is TensorMap:
         return tensor_maps.numba_type()
     if isinstance(kind, tuple):

@@ -30,6 +30,8 @@ class Loan(NamedTuple):
 def is_on_gpu(array: Any) -> bool:
     if _is_tensor(array):
         return bool(array.is_cuda)
+    if hasattr(array, "is_simulated_array"):  # drop-in mode's, which only pretends
+        return False
     return _dlpack_gpu(array) is not None or hasattr(array, "__cuda_array_interface__")
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lab import intrinsics
-from lab._numba import registration
+from lab._numba import is_jitable
 from lab.kernels.helpers.numbers import device_function
 
 _OURS = "lab.kernels."
@@ -130,7 +130,7 @@ def _definition(file: str, line: int) -> ast.FunctionDef | ast.Lambda:
 
 def _decorators(function: Any) -> list[str]:
     options = getattr(function, "targetoptions", {})
-    if options.get("device") or registration(function):
+    if options.get("device") or is_jitable(function):
         return [f"@{_DEVICE}"]
     if bounds := options.get("launch_bounds"):
         return [f"@cuda.jit(launch_bounds={bounds})"]

@@ -77,7 +77,7 @@ class Simulator:
 
     def _value(self, given: Any) -> Any:
         is_view = isinstance(given, View)
-        return DeviceArray(given.memory.owner, self.download(given)) if is_view else given
+        return DeviceArray.over(given.memory.owner, self.download(given)) if is_view else given
 
 
 class Gpu:

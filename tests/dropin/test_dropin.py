@@ -214,7 +214,7 @@ class TestWhileOn:
         @cuda.jit
         def roots(x, out):
             i = cuda.grid(1)
-            out[i] = np.sqrt(x[i - 1])  # its negative index is a hint too, but not a warning
+            out[i] = np.sqrt(x[i])
             out[i] += x.max()
 
         out = np.zeros(4)

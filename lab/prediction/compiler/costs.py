@@ -3,6 +3,8 @@
 The counts were read from machine code for sm_90, along the path that ordinary operands take.
 """
 
+import re
+
 from lab.base import dtypes as dt
 from lab.prediction.compiler.code import Cost, Node, split
 from lab.sim.ir.opcodes import Op
@@ -57,6 +59,8 @@ _FUNCTIONS = {
     **dict.fromkeys(("fabs", "absolute", "copysign", "degrees", "radians", "saturate"), _SMALL),
     **dict.fromkeys(("isnan", "isinf", "isfinite", "signbit", "fmin", "fmax"), _SMALL),
     **dict.fromkeys(("minimum", "maximum", "add", "subtract", "multiply", "square"), _SMALL),
+    **dict.fromkeys(("sub", "mul", "fma", "convert", "relu"), _SMALL),
+    "div": _DIVIDE,
 }
 _APPROXIMATE = Cost(float32=1, special=1)  # with fastmath=True, or one of libdevice's fast_*
 _HAS_APPROXIMATION = ("sqrt", "rsqrt", "exp", "exp2", "log", "log2", "log10", "sin", "cos", "tanh")
@@ -200,6 +204,7 @@ def _on_floats(node: Node, is_double: bool, fastmath: bool) -> Cost:
             return plus(_APPROXIMATE, _APPROXIMATE) if is_rough else _POWER[is_double]
         case Op.MATH | Op.UFUNC:
             name = str(getattr(node.detail, "__name__", node.detail)).replace("arc", "a")
+            name = re.sub(r"_r[duz]$", "", name)  # an instruction can round in any direction
             if name.startswith("fast_") or (is_rough and name in _HAS_APPROXIMATION):
                 return _APPROXIMATE
             return _FUNCTIONS.get(name, _OTHER)[is_double]

@@ -6,7 +6,7 @@ from inspect import CO_VARARGS
 from types import FunctionType
 from typing import Any
 
-from lab._numba import registration
+from lab._numba import is_jitable
 from lab.sim.errors import CompileError, Refusal
 from lab.sim.frontend import prelude, typed
 from lab.sim.frontend.emitter import WILL_NOT_COMPILE
@@ -85,11 +85,9 @@ class _Compiler:
         return compiled
 
     def _check_plain(self, function: FunctionType) -> None:
-        name, known_as = function.__name__, registration(function)
-        if known_as == "extension":
-            raise Refusal(f"{name} is a Numba extension, which the simulator does not support")
-        if known_as is None and not self.takes_plain_functions:
-            raise Refusal(f"{name} is plain Python; decorate it with `@cuda.jit(device=True)`")
+        if not (self.takes_plain_functions or is_jitable(function)):
+            advice = "decorate it with `@cuda.jit(device=True)`"
+            raise Refusal(f"{function.__name__} is plain Python; {advice}")
 
     def compile(
         self, callee: Any, arguments: tuple[Type, ...], is_kernel: bool, prunes_unsure: bool = True
@@ -104,7 +102,8 @@ class _Compiler:
         except Refusal as reason:
             raise site.refuse(reason) from None
         function = Function(site, dict(zip(names, parameters, strict=True)), declared_result)
-        blocks = translate(source, names, is_kernel, self.traced)
+        is_debug = bool(getattr(callee, "targetoptions", {}).get("debug"))
+        blocks = translate(source, names, is_kernel, self.traced, is_debug)
         unassigned.add_checks(blocks, names)
         blocks = ssa.rename(blocks, names)
         inference = Inference(blocks, function.parameters, self.specialize, prunes_unsure)

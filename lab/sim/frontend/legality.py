@@ -18,6 +18,7 @@ import numpy as np
 from lab.sim.frontend import registry, signatures
 from lab.sim.frontend.emitter import TAKE_OPTIONALS, Emitter, Value
 from lab.sim.frontend.library.conversions import dtype_of
+from lab.sim.frontend.library.extensions import is_extension
 from lab.sim.frontend.source import Source
 from lab.sim.ir import graph, types
 from lab.sim.ir.types import Array, Compound, Method, Number, Static, Tuple, Type
@@ -47,9 +48,9 @@ def review(e: Any, call: graph.Instruction, callee: Any, given: list[Any], named
     pairs = zip(call.arguments[::-1], call.keywords[::-1], strict=False)
     spread = [e.types[name] for name, keyword in pairs if keyword == graph.STAR]
     module, name = getattr(callee, "__module__", None) or "", getattr(callee, "__name__", callee)
-    if not registry.rule_for(callee):
+    if not (rule := registry.rule_for(callee)):
         _review_device_call(e, callee, given, named, bool(spread))
-    if not registry.rule_for(callee) or "lab.intrinsics" in module or hasattr(callee, "_make"):
+    if not rule or is_extension(rule) or "lab.intrinsics" in module or hasattr(callee, "_make"):
         name, given, named = "other", [], {}  # only what they spread is left to judge
     if callee is construct and (name := e.site.name) == "return":
         given = [types.NONE] if _is_inlined(e.source) else [e.function.result, *given]

@@ -4,12 +4,11 @@ from functools import lru_cache
 from typing import Any
 
 import numba
-from numba.np.numpy_support import as_dtype
 
 from lab._numba import declared_signatures
-from lab.base import dtypes as dt
 from lab.sim.errors import Refusal
 from lab.sim.ir import types
+from lab.sim.ir.numba_types import TYPES, from_numba
 from lab.sim.ir.types import Array, Conversion, Number, Record, Tuple, Type
 
 
@@ -49,7 +48,7 @@ def why_not_declared(function: Any, arguments: tuple[Type, ...]) -> str | None:
 def read(signature: Any) -> tuple[tuple[Type, ...], Type | None]:
     """A signature's parameter types, and its result type if it has one."""
     if isinstance(signature, str):
-        names = vars(numba.types) | vars(getattr(numba.cuda, "types", numba.types))
+        names = vars(numba.types) | vars(TYPES)
         signature = eval(signature, {}, names)  # Numba evaluates these strings too
     if not isinstance(signature, tuple) and not hasattr(signature, "return_type"):
         raise Refusal(f"{signature} is not a signature such as `void(float32[:])`")
@@ -57,23 +56,6 @@ def read(signature: Any) -> tuple[tuple[Type, ...], Type | None]:
         return tuple(map(from_numba, signature)), None
     result = signature.return_type
     return tuple(map(from_numba, signature.args)), None if result is None else from_numba(result)
-
-
-def from_numba(type_: Any) -> Type:
-    if isinstance(type_, numba.types.NoneType):
-        return types.NONE
-    if isinstance(type_, numba.types.BaseTuple):
-        return Tuple(tuple(map(from_numba, type_)), tuple(getattr(type_, "fields", ())))
-    if isinstance(type_, numba.types.Array):
-        element = from_numba(type_.dtype)
-        assert isinstance(element, Number | Record)
-        return Array(element.dtype, type_.ndim, not type_.mutable, type_.layout)
-    if "bfloat16" in str(type_) and isinstance(type_, numba.types.Number):
-        return Number(dt.BFLOAT16)
-    try:
-        return types.element_type(as_dtype(type_))
-    except numba.core.errors.NumbaError:
-        raise Refusal(f"the type {type_} is not supported by the simulator") from None
 
 
 def _cost(given: Type, declared: Type, strict: bool = False) -> Conversion | None:

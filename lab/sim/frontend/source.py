@@ -78,6 +78,14 @@ class Source:
             line, self.routine, name, is_builtin=self.function.__module__ == prelude.__name__
         )
 
+    def code_of(self, inner: ast.FunctionDef | ast.Lambda) -> CodeType:
+        """Of a function that this one defines."""
+        key = _key(inner)
+        nodes = [n for n in _definitions_in(self.definition) if _key(n) == key]
+        nodes = [node for node in nodes if node is not self.definition]
+        codes = _nested_code(self.function.__code__)
+        return [c for c in codes if (c.co_name, c.co_firstlineno) == key][nodes.index(inner)]
+
     def look_up(self, name: str) -> Any:
         """The object that a free name refers to now. Raises KeyError if there is none."""
         function = self.function
@@ -113,15 +121,23 @@ def _parse(text: str) -> tuple[dict[Any, list[Any]], dict[Any, list[CodeType]]]:
     """A file's functions by (name, first line), as syntax trees and as code."""
     tree = ast.parse(text.removeprefix("\ufeff"), _OWN)
     definitions: dict[Any, list[Any]] = {}
-    nodes = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)]
-    for node in sorted(nodes, key=lambda node: (node.lineno, node.col_offset)):
-        first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
-        definitions.setdefault((getattr(node, "name", "<lambda>"), first), []).append(node)
+    for node in _definitions_in(tree):
+        definitions.setdefault(_key(node), []).append(node)
     compiled: dict[Any, list[CodeType]] = {}
     module = compile(tree, _OWN, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     for code in _nested_code(module):
         compiled.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     return definitions, compiled
+
+
+def _definitions_in(tree: ast.AST) -> list[ast.FunctionDef | ast.Lambda]:
+    nodes = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)]
+    return sorted(nodes, key=lambda node: (node.lineno, node.col_offset))
+
+
+def _key(node: ast.FunctionDef | ast.Lambda) -> tuple[str, int]:
+    first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+    return getattr(node, "name", "<lambda>"), first
 
 
 def _nested_code(code: CodeType) -> Iterator[CodeType]:

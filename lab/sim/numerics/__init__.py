@@ -9,7 +9,7 @@ import numpy as np
 
 from lab.base import dtypes as dt
 from lab.sim.ir.opcodes import Category, Op, Operation
-from lab.sim.numerics import arithmetic, functions
+from lab.sim.numerics import arithmetic, directed, functions
 from lab.sim.numerics.conversions import converter
 
 _ON_ANY_TYPE: dict[Op, Callable[..., Any]] = {
@@ -70,7 +70,8 @@ def meaning(operation: Operation) -> Callable[..., Any]:
             fma = arithmetic.fused_multiply_add(dtype)
             return fma if detail == "++" else partial(_signed, fma, detail)
         case Op.MATH:
-            return (functions.OF_COMPLEXES if given.kind == "c" else functions.OF_REALS)[detail]
+            table = functions.OF_COMPLEXES if given.kind == "c" else functions.OF_REALS
+            return directed.meaning(detail, dtype) or table[detail]
         case Op.BITS:
             return lambda *values: functions.OF_INTEGERS[detail](*values).astype(dtype)
         case Op.UFUNC:

@@ -16,7 +16,7 @@ def converter(source: DType, target: DType) -> Callable[[Any], Any]:
         return lambda value: value != source.type(0)
     if source == dt.FLOAT16 and target in dt.INTEGERS:
         # Numba converts float16 to the nearest integer, and every other float toward zero.
-        return lambda value: _saturate(np.rint(value), target)
+        return lambda value: saturate(np.rint(value), target)
     if source in dt.FLOATS and target in dt.INTEGERS:
         return lambda value: truncate(value, target)
     if target == dt.BFLOAT16:
@@ -29,10 +29,10 @@ def converter(source: DType, target: DType) -> Callable[[Any], Any]:
 def truncate(value: Any, target: DType) -> Any:
     """Round toward zero. A byte is converted in a 16-bit register, and then wraps."""
     register = np.dtype(f"{target.kind}2") if target.itemsize == 1 else target
-    return _saturate(value, register).astype(target)
+    return saturate(value, register).astype(target)
 
 
-def _saturate(value: Any, target: DType) -> Any:
+def saturate(value: Any, target: DType) -> Any:
     limits, wide = np.iinfo(target), value.astype(dt.FLOAT64)
     if (abs(wide) < limits.max).all() and (limits.min or (wide >= 0).all()):
         return wide.astype(target)

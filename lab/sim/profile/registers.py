@@ -65,4 +65,6 @@ def _may_spill(program: Program, options: dict[str, Any]) -> bool:
 def _compiled(kernel: Any) -> int | None:
     """Known only if a GPU's compiler has built this kernel, and just one version of it."""
     versions = list(getattr(kernel, "overloads", {}).values())
-    return getattr(versions[0], "regs_per_thread", None) if len(versions) == 1 else None
+    if len(versions) != 1 or hasattr(type(versions[0]), "is_simulated"):
+        return None
+    return getattr(versions[0], "regs_per_thread", None)

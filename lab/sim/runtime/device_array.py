@@ -1,10 +1,15 @@
 """An array in the simulator's device memory, with the interface of Numba's DeviceNDArray."""
 
+import ctypes
+from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from lab.sim.ir.numba_types import to_numba
+from lab.sim.ir.types import array_type
 from lab.sim.runtime.memory import Buffer, Origin
 
 
@@ -19,16 +24,67 @@ def origin_in(buffer: Buffer, array: np.ndarray, name: str, owns_buffer: bool = 
     return Origin(name, buffer, *layout, owns_buffer=owns_buffer)
 
 
+@dataclass(frozen=True)
+class DevicePointer:
+    """Numba's `gpu_data`: a place in a Buffer."""
+
+    buffer: Buffer
+    offset: int
+
+    @property
+    def device_pointer_value(self) -> int:
+        return _address(self.buffer.raw) + self.offset
+
+    @property
+    def device_ctypes_pointer(self) -> ctypes.c_void_p:
+        return ctypes.c_void_p(self.device_pointer_value)
+
+    device_pointer = device_ctypes_pointer
+
+    @property
+    def size(self) -> int:
+        return self.buffer.size - self.offset
+
+
+# Memory whose address was given out through the array interface: Buffers and NumPy's arrays.
+LENT: WeakValueDictionary[int, Any] = WeakValueDictionary()
+
+
+def interface_of(elements: np.ndarray, owner: Buffer | np.ndarray) -> dict[str, Any]:
+    """Its address is the host's, so only the simulator can follow it."""
+    LENT[id(owner)] = owner
+    address = _address(elements) if elements.size else 0
+    return elements.__array_interface__ | {"data": (address, False), "stream": None, "version": 3}
+
+
 class DeviceArray:
     """A view of a Buffer, which remembers between launches which bytes were never written."""
 
     __cuda_ndarray__ = True  # how Numba recognises its own
     is_simulated_array = True  # how the front end does
 
-    def __init__(self, buffer: Buffer, elements: np.ndarray, stream: Any = 0) -> None:
-        self._buffer = buffer
-        self.elements = elements
-        self.stream = stream
+    _buffer: Buffer
+    elements: np.ndarray
+
+    def __init__(
+        self, shape: Any, strides: Any, dtype: Any, stream: Any = 0, gpu_data: Any = None
+    ) -> None:
+        if gpu_data is None:
+            gpu_data = DeviceArray.empty(shape, dtype, strides).gpu_data
+        if not isinstance(gpu_data, DevicePointer):
+            raise TypeError(f"a {type(gpu_data).__name__} is not the simulator's device memory")
+        self._buffer, self.stream = gpu_data.buffer, stream
+        self.elements = np.ndarray(shape, dtype, self._buffer.raw, gpu_data.offset, strides)
+
+    @classmethod
+    def over(cls, buffer: Buffer, elements: np.ndarray, stream: Any = 0) -> "DeviceArray":
+        array = cls.__new__(cls)
+        array._buffer, array.elements, array.stream = buffer, elements, stream
+        return array
+
+    def __reduce__(self) -> Any:
+        """A copy views its own Buffer."""
+        return DeviceArray, (self.shape, self.strides, self.dtype, 0, self.gpu_data)
 
     @classmethod
     def empty(cls, shape: Any, dtype: Any, strides: Any = None, order: Any = "C") -> "DeviceArray":
@@ -43,10 +99,26 @@ class DeviceArray:
             )
             nbytes = high - low
         buffer = Buffer.fresh("global", nbytes)
-        return cls(buffer, np.ndarray(shape, dtype, buffer.raw, strides=strides, order=order))
+        return cls.over(buffer, np.ndarray(shape, dtype, buffer.raw, strides=strides, order=order))
 
     def origin(self, name: str) -> Origin:
         return origin_in(self._buffer, self.elements, name)
+
+    @property
+    def gpu_data(self) -> DevicePointer:
+        return DevicePointer(self._buffer, self.origin("").offset)
+
+    @property
+    def device_ctypes_pointer(self) -> ctypes.c_void_p:
+        return self.gpu_data.device_ctypes_pointer
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return interface_of(self.elements, self._buffer)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return to_numba(array_type(self))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -130,7 +202,7 @@ class DeviceArray:
     def _viewing(self, elements: np.ndarray) -> "DeviceArray":
         if elements.size and not np.may_share_memory(elements, self._buffer.raw):
             raise NotImplementedError("this needs a copy, and device arrays only make views")
-        return DeviceArray(self._buffer, elements, self.stream)
+        return DeviceArray.over(self._buffer, elements, self.stream)
 
     def reshape(self, *shape: Any, order: Any = "C") -> "DeviceArray":
         return self._viewing(self.elements.reshape(*shape, order=order))
@@ -157,7 +229,18 @@ class DeviceArray:
         return [self[start : start + section] for start in range(0, len(self), section)]
 
     def bind(self, stream: Any = 0) -> "DeviceArray":
-        return DeviceArray(self._buffer, self.elements, stream)
+        return DeviceArray.over(self._buffer, self.elements, stream)
+
+    def getitem(self, item: Any, stream: Any = 0) -> Any:
+        return self[item]
+
+    def setitem(self, key: Any, value: Any, stream: Any = 0) -> None:
+        self[key] = value
+
+    def get_ipc_handle(self) -> None:
+        raise NotImplementedError(
+            "get_ipc_handle: the simulator shares no memory between processes"
+        )
 
 
 def _basic(index: Any) -> Any:

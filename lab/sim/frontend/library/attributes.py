@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from lab._numba import cuda
 from lab.base import dtypes as dt
 from lab.sim.errors import Refusal
 from lab.sim.frontend import registry
 from lab.sim.frontend.emitter import Emitter, Value
-from lab.sim.frontend.library import array_methods, indexing, iteration
+from lab.sim.frontend.library import array_methods, extensions, indexing, iteration
 from lab.sim.frontend.library.overloads import mismatch
 from lab.sim.frontend.registry import METHODS, CudaName, rule
 from lab.sim.ir.opcodes import Op
@@ -43,6 +42,8 @@ def get_attribute(e: Emitter, owner: Value, key: Value) -> Value:
             return e.zero(Number(dtype)) if name == "imag" else owner.typed(Number(dtype))
     if (type(owner.type), name) in METHODS:
         return owner.typed(Method(owner.type, name))
+    if found := extensions.attribute(e, owner, name):
+        return found
     if isinstance(owner.type, Array) and name in ("copy", "astype", "flatten", "dot", "nonzero"):
         raise Refusal(f".{name}() allocates memory, which a kernel cannot; use cuda.local.array")
     raise Refusal(f"{owner.type} has no attribute `{name}` in a kernel")
@@ -60,11 +61,11 @@ for _name in ("real", "imag", "size", "shape"):
 
 
 def _of_static(e: Emitter, owner: Any, name: str) -> Value:
-    if owner is cuda or isinstance(owner, CudaName):
-        path = f"{'cuda' if owner is cuda else owner}.{name}"
+    if (is_home := registry.is_home(owner)) or isinstance(owner, CudaName):
+        path = f"{'cuda' if is_home else owner}.{name}"
         if known := registry.name_at(path):
             return e.constant(known)
-        if owner is not cuda:
+        if not is_home:
             raise Refusal(f"{path} does not exist, or the simulator does not support it")
     try:
         if isinstance(owner, ModuleType) and not hasattr(owner, name):

@@ -3,16 +3,14 @@
 from contextlib import suppress
 from typing import Any
 
-import numba
 import numpy as np
-from numba.np.numpy_support import as_dtype
 
 from lab.base import dtypes as dt
 from lab.base.dtypes import DType
 from lab.sim.errors import Refusal
 from lab.sim.frontend.emitter import Emitter, Value
 from lab.sim.frontend.registry import FINDERS, CudaName, Rule, rule
-from lab.sim.ir import types
+from lab.sim.ir import numba_types, types
 from lab.sim.ir.opcodes import Op
 from lab.sim.ir.types import Number, Static
 
@@ -28,9 +26,7 @@ def dtype_of(value: Any) -> DType | None:
         return np.dtype(value) if value in np.sctypeDict.values() else None
     if value is dt.BFLOAT16.type or value == CudaName(BFLOAT16_PATH):
         return dt.BFLOAT16
-    if isinstance(value, numba.types.Number | numba.types.Boolean | numba.types.Record):
-        return dt.BFLOAT16 if "bfloat16" in value.name else np.dtype(as_dtype(value))
-    return None
+    return numba_types.dtype_of(value)
 
 
 def dtype_argument(argument: Value) -> DType:
@@ -60,6 +56,12 @@ def bitcast(e: Emitter, value: Value, target: DType) -> Value:
 
 def round_to_integer(e: Emitter, value: Value, mode: str, target: DType) -> Value:
     return cast(e, e.op(Op.MATH, value.type, value, attribute=ROUNDINGS[mode]), target)
+
+
+def round_to_float(e: Emitter, value: Value, mode: str, target: DType) -> Value:
+    if mode == "rn":
+        return e.convert(value, Number(target))
+    return e.op(Op.MATH, Number(target), value, attribute=f"convert_{mode}")
 
 
 @rule(type)

@@ -3,6 +3,7 @@
 import operator
 import re
 from dataclasses import replace
+from enum import EnumType
 
 import numpy as np
 
@@ -136,6 +137,10 @@ def unravel(e: Emitter, position: Value, shape: list[Value]) -> Value:
 def get_item(e: Emitter, owner: Value, key: Value) -> Value:
     if isinstance(owner.type, Tuple):
         return tuples.item(e, owner, key)
+    if isinstance(owner.type, Static) and isinstance(kind := owner.type.value, EnumType):
+        if (name := getattr(key.type, "value", "")) not in kind.__members__:
+            raise Refusal(f"{owner.type} takes the name of a member, written out, not {key.type}")
+        return e.constant(kind[name])
     array, indices = _target(e, owner, key)
     if indices is None:
         return array

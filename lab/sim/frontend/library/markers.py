@@ -1,11 +1,12 @@
 """What the front end adds to a kernel for the simulator's own use."""
 
+from lab.base.dtypes import HALVES
 from lab.sim.frontend import registry
 from lab.sim.frontend.emitter import TAKE_OPTIONALS, Emitter, Value
 from lab.sim.frontend.registry import primitive
 from lab.sim.ir.opcodes import Op
 from lab.sim.ir.sites import Remark
-from lab.sim.ir.types import NONE, Method, Static
+from lab.sim.ir.types import BOOL, NONE, Method, Number, Static
 
 
 @primitive
@@ -21,6 +22,15 @@ def assigned(e: Emitter, value: Value) -> Value:
 @primitive
 def check_assigned(e: Emitter, flag: Value) -> Value:
     return e.op(Op.CHECK_ASSIGNED, NONE, flag)
+
+
+@primitive
+def divides_by_zero(e: Emitter, dividend: Value, divisor: Value) -> Value:
+    """Division in 16 bits is left to CUDA's own functions, which never raise."""
+    numbers = [value.type.dtype for value in (dividend, divisor) if isinstance(value.type, Number)]
+    if len(numbers) < 2 or set(numbers) <= set(HALVES):
+        return e.constant(False)
+    return e.op(Op.COMPARE, BOOL, divisor, e.zero(Number(numbers[1])), attribute="eq")
 
 
 @primitive

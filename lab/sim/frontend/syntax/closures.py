@@ -1,9 +1,15 @@
-"""What the front end must know to inline a function that is defined inside a kernel."""
+"""Functions that are defined inside a kernel: inlined, or compiled apart if passed on."""
 
 import ast
 import inspect
 from collections import Counter
-from typing import TypeAlias
+from contextlib import suppress
+from types import CellType, FunctionType
+from typing import Any, TypeAlias
+
+from lab._numba import mark_jitable
+from lab.sim.errors import Refusal
+from lab.sim.frontend.source import Source
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
@@ -37,12 +43,48 @@ def why_not_inlined(definition: Definition, name: str, owner: Definition) -> str
         return "`global` is not supported in a function inside a kernel"
     if local_names(owner)[name] != 1:
         return f"`{name}` names a function inside a kernel, and so can be set only once"
-    calls = {node.func for node in ast.walk(owner) if isinstance(node, ast.Call)}
-    for node in ast.walk(owner):
-        is_read = isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load)
-        if is_read and node not in calls:
-            return f"`{name}` can only be called; to pass it on, make it a device function"
     return None
+
+
+def is_passed_on(name: str, owner: Definition) -> bool:
+    calls = {node.func for node in ast.walk(owner) if isinstance(node, ast.Call)}
+    names = (node for node in ast.walk(owner) if isinstance(node, ast.Name) and node.id == name)
+    return any(isinstance(node.ctx, ast.Load) and node not in calls for node in names)
+
+
+def as_function(definition: Definition, source: Source) -> FunctionType:
+    """For one that is passed on, Numba makes a device function. It can capture only constants."""
+    if getattr(definition, "decorator_list", None):
+        raise Refusal("a function inside a kernel cannot be decorated")
+    code = source.code_of(definition)
+    cells = tuple(CellType(_constant(ast.Name(name), source)) for name in code.co_freevars)
+    defaults = tuple(_constant(default, source) for default in definition.args.defaults)
+    return mark_jitable(FunctionType(code, source.function.__globals__, None, defaults, cells))
+
+
+def _constant(node: ast.expr, source: Source) -> Any:
+    """A literal, a name from outside the kernel, or a variable that is set to one, once."""
+    with suppress(ValueError):
+        return ast.literal_eval(node)
+    if isinstance(node, ast.Attribute):
+        return getattr(_constant(node.value, source), node.attr, None)
+    if isinstance(node, ast.Name):
+        if not (times_set := local_names(source.definition)[node.id]):
+            with suppress(KeyError):
+                return source.look_up(node.id)
+        for statement in ast.walk(source.definition) if times_set == 1 else ():
+            match statement:
+                case ast.Assign([ast.Name(node.id)], ast.Lambda() as inner):
+                    return as_function(inner, source)
+                case ast.FunctionDef(node.id) if statement is not source.definition:
+                    return as_function(statement, source)
+                case ast.Assign([ast.Name(node.id)], value):
+                    with suppress(Refusal):
+                        return _constant(value, source)
+    raise Refusal(
+        f"a function that is passed on can use only constants of the kernel, and "
+        f"`{ast.unparse(node)}` is not one; pass it as an argument"
+    )
 
 
 def bind(definition: Definition, defaults: list[str], positional: list[str]) -> dict[str, str]:

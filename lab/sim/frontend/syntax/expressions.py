@@ -4,7 +4,9 @@ import ast
 import operator
 from typing import Any
 
+from lab.sim.errors import Refusal
 from lab.sim.frontend.legality import construct
+from lab.sim.frontend.syntax import closures
 from lab.sim.frontend.syntax.builder import Builder
 from lab.sim.ir import graph
 
@@ -46,7 +48,6 @@ _REASONS = {
     ast.SetComp: f"sets {_NO_HEAP}",
     ast.GeneratorExp: "generators are not supported in kernels; write a loop",
     ast.JoinedStr: "f-strings are not supported in kernels; give print several arguments",
-    ast.Lambda: "a lambda inside a kernel must be given a name, and can then only be called",
     ast.Try: "`try` is not supported in kernels",
 }
 
@@ -78,7 +79,7 @@ class Expressions(Builder):
             case ast.Tuple(items):
                 return self.tuple_of(node, items)
             case ast.BinOp(left, op, right):
-                return self.emit(node, OPERATORS[type(op)], self.value(left), self.value(right))
+                return self.binary(node, OPERATORS[type(op)], self.value(left), self.value(right))
             case ast.UnaryOp(op, operand):
                 return self.emit(node, OPERATORS[type(op)], self.value(operand))
             case ast.Compare():
@@ -89,6 +90,8 @@ class Expressions(Builder):
                 return self._conditional(node, name)
             case ast.Call():
                 return self.call(node, name)
+            case ast.Lambda():
+                return self.function_value(node, node)
             case ast.NamedExpr(target, value) if target.id in self.variables:
                 is_whole = node is self.assigned
                 is_copy = isinstance(value, ast.Name) and value.id in self.variables
@@ -98,6 +101,15 @@ class Expressions(Builder):
                 self.assign(node, self.variables[target.id], result)
                 return result
         raise self.refuse(node, unsupported(node))
+
+    def binary(self, node: Any, function: Any, left: str, right: str) -> str:
+        return self.emit(node, function, left, right)
+
+    def function_value(self, node: Any, definition: closures.Definition) -> str:
+        try:
+            return self.constant(node, closures.as_function(definition, self.source))
+        except Refusal as reason:
+            raise self.refuse(node, str(reason)) from None
 
     def test(self, node: ast.expr, yes: graph.Block, no: graph.Block) -> None:
         """Go to `yes` if `node` is true and to `no` otherwise."""

@@ -15,12 +15,13 @@ from lab.sim.ir import graph
 from lab.sim.ir.sites import ENTERED, RETURNED
 
 _RESULT = "$result"
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod, divmod)
 
 
 def translate(
-    source: Source, parameters: list[str], is_kernel: bool, traced: bool
+    source: Source, parameters: list[str], is_kernel: bool, traced: bool, debug: bool
 ) -> list[graph.Block]:
-    return _Statements(source, is_kernel, traced).function(parameters)
+    return _Statements(source, is_kernel, traced, debug).function(parameters)
 
 
 @dataclass
@@ -40,10 +41,10 @@ class _LoopTargets:
 
 
 class _Statements(Expressions):
-    def __init__(self, source: Source, is_kernel: bool, traced: bool) -> None:
+    def __init__(self, source: Source, is_kernel: bool, traced: bool, debug: bool) -> None:
         super().__init__(source)
         self._traced = traced and not source.site(source.definition).is_builtin
-        self._is_kernel = is_kernel
+        self._is_kernel, self._debug = is_kernel, debug
         self._exit = graph.Block()
         self._targets: list[_LoopTargets] = []
         self._closures: dict[str, tuple[closures.Definition, dict[str, str], list[str]]] = {}
@@ -79,13 +80,28 @@ class _Statements(Expressions):
 
     def _define(self, node: ast.stmt, name: str, definition: closures.Definition) -> None:
         owner = self._inlined[-1].definition if self._inlined else self.source.definition
+        if closures.is_passed_on(name, owner):
+            self.assign(node, self.variables[name], self.function_value(node, definition))
+            return
         if problem := closures.why_not_inlined(definition, name, owner):
             raise self.refuse(node, problem)
         defaults = [self.value(default) for default in definition.args.defaults]
         self._closures[self.variables[name]] = definition, self.variables, defaults
 
+    def binary(self, node: Any, function: Any, left: str, right: str) -> str:
+        """With `debug=True`, Numba checks each division."""
+        if self._debug and function in _DIVISIONS:
+            fails, holds = graph.Block(), graph.Block()
+            self.branch(node, self.emit(node, markers.divides_by_zero, left, right), fails, holds)
+            self.start(fails)
+            self._raise(node, ZeroDivisionError, [ast.Constant("division by zero")])
+            self.start(holds)
+        return super().binary(node, function, left, right)
+
     def call(self, node: ast.Call, name: str) -> str:
         """A function that the kernel defines is inlined, as it is by Numba."""
+        if self._debug and ast.unparse(node.func) == "divmod" and len(node.args) == 2:
+            return self.binary(node, divmod, self.value(node.args[0]), self.value(node.args[1]))
         variable = self.variables.get(node.func.id) if isinstance(node.func, ast.Name) else None
         if variable not in self._closures:
             result, argument = super().call(node, name), getattr((*node.args, None)[0], "id", "")
@@ -213,11 +229,11 @@ class _Statements(Expressions):
         combine = OPERATORS[type(node.op)]
         if isinstance(node.target, ast.Name):
             old = self.value(node.target)
-            self._store(node.target, self.emit(node, combine, old, self.value(node.value)))
+            self._store(node.target, self.binary(node, combine, old, self.value(node.value)))
             return
         read, write, owner, key, name = self._place(node.target)
         old = self.emit(node, read, owner, key, name=name)
-        new = self.emit(node, combine, old, self.value(node.value))
+        new = self.binary(node, combine, old, self.value(node.value))
         self.emit(node, write, owner, key, new, name=name)
 
     def _if(self, node: ast.If) -> None:
@@ -348,7 +364,7 @@ class _Statements(Expressions):
             raise self.refuse(node, f"`{name}` is not an exception class")
         return kind
 
-    def _raise(self, node: ast.stmt, kind: type[BaseException], arguments: list[Any]) -> None:
+    def _raise(self, node: Any, kind: type[BaseException], arguments: list[Any]) -> None:
         for argument in arguments:
             self._require_constant(argument)
         if getattr(node, "cause", None):
