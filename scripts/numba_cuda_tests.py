@@ -14,7 +14,6 @@ import inspect
 import io
 import pkgutil
 import sys
-import textwrap
 import unittest
 import warnings
 from collections import Counter
@@ -64,7 +63,8 @@ def nodes_of(test, function, seen):
     seen.add(function)
     if function.__module__ != type(test).__module__:
         return
-    for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))):
+    source = inspect.getsource(function)
+    for node in ast.walk(ast.parse("if True:\n" * source.startswith(" ") + source)):
         yield node
         if isinstance(node, ast.Attribute):
             yield from nodes_of(test, getattr(type(test), node.attr, None), seen)
@@ -85,13 +85,11 @@ def launches_and_checks(test, launched):
 def run_test(test):
     result = unittest.TestResult()
     with mock.patch.object(watching, "simulated", wraps=watching.simulated) as launch:
-        try:
-            unittest.TestSuite([test]).run(result)
-        except pytest.skip.Exception:  # it needs CuPy or the like
-            result.addSkip(test, "")
+        unittest.TestSuite([test]).run(result)
     method = getattr(test, test._testMethodName)
     problem = next((text for _, text in result.errors + result.failures), "")
-    if getattr(method, "__unittest_expecting_failure__", False) or (result.skipped and not problem):
+    is_skipped = "\nSkipped: " in problem if problem else result.skipped  # by pytest or unittest
+    if is_skipped or getattr(method, "__unittest_expecting_failure__", False):
         return Outcome(test._testMethodName, "skipped", "")
     group = "counted" if launches_and_checks(test, launch.called) else "other"
     return Outcome(test._testMethodName, group, problem)
@@ -101,7 +99,10 @@ def run_module(name):
     warnings.simplefilter("ignore")
     dropin.enable(force=True)
     folder, module = name.split(".")
-    loaded = import_module(f"numba.cuda.tests.{folder}.test_{module}")
+    try:
+        loaded = import_module(f"numba.cuda.tests.{folder}.test_{module}")
+    except pytest.skip.Exception:  # it needs CuPy
+        return []
     with redirect_stdout(io.StringIO()):
         return list(
             map(run_test, each_test(unittest.defaultTestLoader.loadTestsFromModule(loaded)))
@@ -118,10 +119,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("modules", nargs="*", help="such as atomics or doc_examples.laplace")
     parser.add_argument("-v", "--verbose", action="store_true", help="show each failure in full")
+    parser.add_argument("--skip", action="append", default=[], metavar="MODULE")
     options = parser.parse_args()
     if not HAS_NUMBA_CUDA:
         sys.exit('numba-cuda is not installed; run: pip install ".[cu13,dev]"')
     modules = [m if "." in m else f"cudapy.{m}" for m in options.modules] or list(each_module())
+    modules = [module for module in modules if module not in options.skip]
     if unknown := set(modules) - set(each_module()):
         sys.exit(f"numba-cuda has no tests for {', '.join(sorted(unknown))}")
     passed, total = Counter(), Counter()

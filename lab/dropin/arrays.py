@@ -3,14 +3,17 @@
 from abc import ABC
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numba.cuda.api import config
 from numpy.lib.array_utils import byte_bounds
 
 from lab.base.dlpack import on_host
 from lab.base.dtypes import BFLOAT16
+from lab.dropin.device import Stream
+from lab.sim.runtime.arguments import on_device
 from lab.sim.runtime.device_array import LENT, DeviceArray, interface_of
 from lab.sim.runtime.memory import Buffer
 
@@ -26,7 +29,7 @@ class MappedArray(np.ndarray[Any, Any]):
         owner: np.ndarray = self
         while isinstance(owner.base, np.ndarray):
             owner = owner.base
-        return interface_of(self, owner)
+        return interface_of(self, owner, self.stream)
 
     def is_c_contiguous(self) -> bool:
         return self.flags.c_contiguous
@@ -152,7 +155,15 @@ def as_cuda_array(obj: Any, sync: bool = True) -> Any:
             f"a {type(obj).__name__} has neither the CUDA array interface nor a tensor's DLPack; "
             "copy it with cuda.to_device"
         )
-    return from_cuda_array_interface(obj.__cuda_array_interface__)
+    return from_cuda_array_interface(obj.__cuda_array_interface__, obj, sync)
+
+
+def captured(value: Any) -> Any:
+    """A kernel that names an array on the device uses it in place."""
+    if isinstance(value, type | ModuleType) or not is_cuda_array(value):
+        return value
+    array = as_cuda_array(value)
+    return on_device(array) if isinstance(array, MappedArray) else array
 
 
 def from_cuda_array_interface(desc: dict[str, Any], owner: Any = None, sync: bool = True) -> Any:
@@ -161,6 +172,9 @@ def from_cuda_array_interface(desc: dict[str, Any], owner: Any = None, sync: boo
     fields, address = desc.get("descr") or [("",)], desc["data"][0]
     dtype = np.dtype(fields if fields[0][0] else desc["typestr"])
     dtype = BFLOAT16 if dtype == "V2" else dtype  # the interface has no name for it
+    stream: Any = Stream(desc["stream"]) if desc.get("stream") else 0
+    if stream and sync and config.CUDA_ARRAY_INTERFACE_SYNC:
+        stream.synchronize()
     if 0 in desc["shape"]:
         return device_array(desc["shape"], dtype)
     layout = {"shape": tuple(desc["shape"]), "strides": desc.get("strides"), "version": 3}
@@ -174,8 +188,9 @@ def from_cuda_array_interface(desc: dict[str, Any], owner: Any = None, sync: boo
             first, last = byte_bounds(elements)
             if first < low or last > high:
                 raise ValueError("this array interface describes more memory than was allocated")
-            is_device = isinstance(lent, Buffer)
-            return DeviceArray.over(lent, elements) if is_device else elements.view(MappedArray)
+            if isinstance(lent, Buffer):
+                return DeviceArray.over(lent, elements, stream)
+            return elements.view(MappedArray)
     raise ValueError(
         "this array interface points to memory that is not the simulator's, such as a real GPU's "
         "or an array that was freed; copy it to the host"

@@ -197,6 +197,24 @@ class Devices(list[Device]):
     current = Context.device
 
 
+class Heap:
+    """Numba's `rtsys`. No kernel allocates here, so there is nothing to count."""
+
+    class Counts(NamedTuple):
+        alloc: int = 0
+        free: int = 0
+        mi_alloc: int = 0
+        mi_free: int = 0
+
+    def get_allocation_stats(self, stream: Any = None) -> Counts:
+        return self.Counts()
+
+    def _nothing(self, stream: Any = None) -> None:
+        """There is no heap to set up."""
+
+    ensure_initialized = memsys_enable_stats = memsys_disable_stats = close = _nothing
+
+
 def select_device(device_id: int) -> Device:
     if device_id != 0:
         raise IndexError(f"the simulator is device 0; there is no device {device_id}")
@@ -238,6 +256,7 @@ STAND_INS: dict[str, Any] = {
     "default_stream": lambda: _DEFAULT_STREAM,
     "legacy_default_stream": lambda: _DEFAULT_STREAM,
     "per_thread_default_stream": lambda: _DEFAULT_STREAM,
+    "memory_management.rtsys": Heap(),
     "cudadrv.driver.Stream": Stream,
     "cudadrv.driver.Event": Event,
     **{name: _refusing(name) for name in ("open_ipc_array", "set_memory_manager")},

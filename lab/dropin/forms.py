@@ -16,7 +16,7 @@ from lab.dropin.findings import errors_for_programs
 from lab.gpu import compiler, listings, status
 from lab.sim.errors import Refusal
 from lab.sim.frontend import signatures
-from lab.sim.frontend.compiler import compile_device_function, compile_kernel
+from lab.sim.frontend.compiler import compile_device_function, compile_kernel, forget
 from lab.sim.ir.graph import Program
 from lab.sim.ir.numba_types import TYPES, to_numba
 from lab.sim.ir.opcodes import Scope
@@ -98,7 +98,11 @@ class Form:
         return self._built("inspect_llvm").library.get_llvm_str()
 
     def inspect_types(self, file: Any = None) -> None:
-        print(self._built("inspect_types").type_annotation, file=file)
+        built = self._built("inspect_types")
+        if self._is_device:
+            print(built.type_annotation, file=file)
+        else:
+            built.inspect_types(file)
 
     def inspect_sass_cfg(self) -> str:
         raise NotImplementedError("drop-in mode does not support inspect_sass_cfg")
@@ -201,6 +205,7 @@ _SIZES = ("regs_per_thread", "const_mem_size", "shared_mem_per_block", "local_me
 _LISTINGS = ("asm", "lto_ptx", "llvm", "sass", "sass_cfg")
 METHODS: dict[str, Any] = {
     "compile": compile_,
+    "recompile": forget,
     **{
         f"get_{size}": asking(f"get_{size}", attrgetter(size), is_lone=True)
         for size in (*_SIZES, "max_threads_per_block")

@@ -18,6 +18,7 @@ from lab.base.choices import check_choice
 from lab.dropin import arrays, decorator, device, findings, forms, launches, ufuncs
 from lab.gpu import status
 from lab.operations.backends import requested
+from lab.sim.frontend.emitter import ADAPTERS
 from lab.sim.frontend.source import remember_compiled_text
 
 _BACKEND = "KERNEL_LAB_BACKEND"
@@ -64,6 +65,8 @@ def _stand_in(has_gpu: bool) -> ExitStack:
             os.environ[_BACKEND] = "sim"
             undo.callback(os.environ.pop, _BACKEND, None)
         undo.callback(forms.hide_all)
+        ADAPTERS.append(arrays.captured)
+        undo.callback(ADAPTERS.remove, arrays.captured)
         changes = [(spawn, "get_preparation_data", _for_children(spawn.get_preparation_data))]
         pairs: list[tuple[Any, Any]] = []
         for name, (inner, module, dispatcher) in packages.items():

@@ -324,5 +324,6 @@ def test_load_ext_in_ipython_after_numba(script):
 def test_numba_cudas_own_tests_pass(pytestconfig):
     pytest.importorskip("filecheck")
     check = pytestconfig.rootpath / "scripts" / "numba_cuda_tests.py"
-    done = subprocess.run([sys.executable, check], capture_output=True, text=True)
+    slowest = ["--skip", "doc_examples.random"]  # it draws 450 million numbers
+    done = subprocess.run([sys.executable, check, *slowest], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -11,10 +11,11 @@ from lab.sim.errors import CompileError, Refusal
 from lab.sim.frontend import prelude, typed
 from lab.sim.frontend.emitter import WILL_NOT_COMPILE
 from lab.sim.frontend.inference import Inference
+from lab.sim.frontend.library.tuples import NeedsUnrolling
 from lab.sim.frontend.passes import analysis, fusion, loops, simplify, ssa, unassigned
 from lab.sim.frontend.signatures import apply_signature
 from lab.sim.frontend.source import Source
-from lab.sim.frontend.syntax.statements import translate
+from lab.sim.frontend.syntax.statements import Manner, translate
 from lab.sim.ir import graph, types
 from lab.sim.ir.graph import Function, Program
 from lab.sim.ir.sites import Remark
@@ -49,6 +50,11 @@ def compile_kernel(kernel: Any, arguments: tuple[Type, ...], traced: bool = Fals
 
 def compile_device_function(function: Any, arguments: tuple[Type, ...]) -> Function:
     return _Compiler(traced=False, takes_plain_functions=False).specialize(function, arguments)
+
+
+def forget(function: Any) -> None:
+    """The next launch reads the values of its globals anew."""
+    vars(function).pop("_simulator_cache", None)
 
 
 def _cache(function: Any) -> dict[Any, Any]:
@@ -92,6 +98,21 @@ class _Compiler:
     def compile(
         self, callee: Any, arguments: tuple[Type, ...], is_kernel: bool, prunes_unsure: bool = True
     ) -> Function:
+        unrolled: dict[int, int] = {}
+        while True:
+            try:
+                return self._attempt(callee, arguments, is_kernel, prunes_unsure, unrolled)
+            except NeedsUnrolling as loop:
+                unrolled[loop.args[0]] = loop.args[1]
+
+    def _attempt(
+        self,
+        callee: Any,
+        arguments: tuple[Type, ...],
+        is_kernel: bool,
+        prunes_unsure: bool,
+        unrolled: dict[int, int],
+    ) -> Function:
         source = Source(python_function(callee))
         site = source.site(source.definition)
         if source.definition.args.kwarg:
@@ -103,7 +124,8 @@ class _Compiler:
             raise site.refuse(reason) from None
         function = Function(site, dict(zip(names, parameters, strict=True)), declared_result)
         is_debug = bool(getattr(callee, "targetoptions", {}).get("debug"))
-        blocks = translate(source, names, is_kernel, self.traced, is_debug)
+        manner = Manner(is_kernel, self.traced, is_debug, unrolled)
+        blocks = translate(source, names, manner)
         unassigned.add_checks(blocks, names)
         blocks = ssa.rename(blocks, names)
         inference = Inference(blocks, function.parameters, self.specialize, prunes_unsure)

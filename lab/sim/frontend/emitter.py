@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,8 @@ from lab.sim.ir.types import (
 
 # These are given a value that may be None as it is. Every other rule gets the value inside.
 TAKE_OPTIONALS: list[Any] = [operator.is_, operator.is_not, bool, operator.not_, ast.Tuple]
+# Each may replace an object that a kernel names, such as another library's array.
+ADAPTERS: list[Callable[[Any], Any]] = []
 WILL_NOT_COMPILE = "will-not-compile"
 _signature = lru_cache(maxsize=2048)(inspect.signature)
 
@@ -119,6 +121,7 @@ class Emitter:
             return self.known(Number(scalar.dtype, origin="enum" * isinstance(value, Enum)), scalar)
         if isinstance(value, tuple):
             return self.pack((self.constant(v, name) for v in value), getattr(value, "_fields", ()))
+        value = reduce(lambda given, adapt: adapt(given), ADAPTERS, value)
         if isinstance(value, np.ndarray | np.void):
             # As in Numba, it is copied into constant memory when the kernel is compiled.
             copy, item = np.array(value, order="C"), types.element_type(value.dtype, readonly=True)

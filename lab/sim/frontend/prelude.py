@@ -70,6 +70,49 @@ def array_prod(array: Any, start: Any) -> Any:
     return start
 
 
+def array_nansum(array: Any, start: Any) -> Any:
+    for item in array.flat:
+        if item == item:
+            start += item
+    return start
+
+
+def array_nanprod(array: Any, start: Any) -> Any:
+    for item in array.flat:
+        if item == item:
+            start *= item
+    return start
+
+
+def array_nanmean(array: Any) -> Any:
+    count = 0
+    for item in array.flat:
+        count += item == item
+    return array_nansum(array, 0.0) / count
+
+
+def array_nanmax(array: Any) -> Any:
+    return largest(array.flat, _first_number(array))
+
+
+def array_nanmin(array: Any) -> Any:
+    return smallest(array.flat, _first_number(array))
+
+
+def _first_number(array: Any) -> Any:
+    for item in array.flat:
+        if item == item:
+            return item
+    return array.flat[0]
+
+
+def array_count_nonzero(array: Any) -> int:
+    count = 0
+    for item in array.flat:
+        count += item != 0
+    return count
+
+
 def array_any(array: Any) -> Any:
     found: Any = np.False_
     for item in array.flat:

@@ -29,7 +29,8 @@ def apply_signature(
         if not is_kernel and hasattr(function, "forall"):
             return arguments, None  # Numba refuses the call; here it runs, and gets a hint
         choices = " or ".join(str(Tuple(parameters)) for parameters, _ in declared)
-        raise Refusal(f"the signature declares {choices}, but was given {Tuple(arguments)}")
+        given = f"but was given {Tuple(arguments)}"
+        raise Refusal(f"No matching definition: the signature declares {choices}, {given}")
     _, parameters, result = min(rated, key=lambda entry: entry[0])
     return parameters, result
 

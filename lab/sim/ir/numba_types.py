@@ -76,6 +76,8 @@ def to_numba(type_: Type, among: Any = TYPES, literal: bool = False) -> Any:
             return among.NumberClass(to_numba(Number(np.dtype(kind)), among))
         case Static(value) if hasattr(value, "_numba_type_"):
             return value._numba_type_
+        case Static():
+            return among.Opaque(str(type_))
     if types.is_optional(type_):
         return among.Optional(to_numba(types.inside(type_), among))
     raise Refusal(f"the simulator cannot describe {type_} as a type of Numba's")

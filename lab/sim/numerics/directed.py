@@ -34,7 +34,7 @@ def meaning(name: str, dtype: dt.DType) -> Callable[..., Any] | None:
 
 
 def _nearest(function: str, dtype: dt.DType, *operands: Any) -> Any:
-    functions = _EXACT | {"sqrt": np.sqrt, "fma": fused_multiply_add(dtype)}
+    functions: dict[str, Any] = {**_EXACT, "sqrt": np.sqrt, "fma": fused_multiply_add(dtype)}
     return dt.round_to(functions[function](*operands), dtype)
 
 

@@ -66,6 +66,12 @@ def values_of(
     return list(map(convert, arguments, names, declared))
 
 
+def on_device(array: np.ndarray) -> DeviceArray:
+    """The same memory."""
+    buffers = _host_buffers([array]) or [(0, Buffer("global", np.empty(0, np.uint8)))]
+    return DeviceArray.over(buffers[0][1], np.asarray(array))
+
+
 def buffers_in(value: Any) -> set[Buffer]:
     return {leaf.origin.buffer for leaf in _leaves(value) if isinstance(leaf, ArrayRef)}
 

@@ -50,11 +50,12 @@ class DevicePointer:
 LENT: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
-def interface_of(elements: np.ndarray, owner: Buffer | np.ndarray) -> dict[str, Any]:
+def interface_of(elements: np.ndarray, owner: Buffer | np.ndarray, stream: Any) -> dict[str, Any]:
     """Its address is the host's, so only the simulator can follow it."""
     LENT[id(owner)] = owner
     address = _address(elements) if elements.size else 0
-    return elements.__array_interface__ | {"data": (address, False), "stream": None, "version": 3}
+    own = {"data": (address, False), "stream": int(stream) or None, "version": 3}
+    return elements.__array_interface__ | own
 
 
 class DeviceArray:
@@ -114,7 +115,7 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        return interface_of(self.elements, self._buffer)
+        return interface_of(self.elements, self._buffer, self.stream)
 
     @property
     def _numba_type_(self) -> Any:

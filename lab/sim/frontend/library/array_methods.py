@@ -59,7 +59,6 @@ method(Array, "item")(lambda e, array: e.call(prelude.only_item, array))
 
 def _reduction(name: str, start: int | None = None) -> None:
     @rule(getattr(np, name))
-    @method(Array, name)
     def resolve(e: Emitter, array: Value) -> Value:
         if not isinstance(array.type, Array) or (dtype := array.type.dtype) not in types.NUMBERS:
             raise mismatch(name, array)
@@ -68,9 +67,16 @@ def _reduction(name: str, start: int | None = None) -> None:
         first = [] if start is None else [e.constant(dtype.type(start))]
         return e.call(getattr(prelude, f"array_{name}"), array, *first)
 
+    if hasattr(np.ndarray, name):
+        method(Array, name)(resolve)
+
 
 _reduction("sum", 0)
 _reduction("mean", 0)
 _reduction("prod", 1)
+_reduction("nansum", 0)
+_reduction("nanprod", 1)
+for _name in ("nanmin", "nanmax", "nanmean", "count_nonzero"):
+    _reduction(_name)
 for _name in ("any", "all", "min", "max", "argmax", "argmin", "var", "std"):
     _reduction(_name)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache, partial
 from importlib import import_module
+from types import FunctionType
 from typing import Any
 
 from lab._numba import mark_jitable, overloads_of, overloads_of_attribute
@@ -21,6 +22,15 @@ def _types_for(template: Any) -> Any:
     return import_module("numba_cuda_mlir.numba_cuda.types") if is_mlir else TYPES
 
 
+def _as_device_function(body: Any) -> Any:
+    """A copy, since the body may be the very function that is overloaded."""
+    if not isinstance(body, FunctionType):
+        return body
+    copy = FunctionType(body.__code__, body.__globals__, None, body.__defaults__, body.__closure__)
+    copy.__kwdefaults__ = body.__kwdefaults__
+    return mark_jitable(copy)
+
+
 @lru_cache(maxsize=1024)  # each call makes a new function, which would be compiled anew
 def _body(template: Any, given: tuple[Type, ...], names: tuple[str, ...]) -> Any:
     """The last of `given` are for the keywords `names`. Raises what the last attempt raised."""
@@ -31,7 +41,7 @@ def _body(template: Any, given: tuple[Type, ...], names: tuple[str, ...]) -> Any
         try:
             named = dict(zip(names, kinds[count:], strict=True))
             if body := template._overload_func(*kinds[:count], **named):
-                return mark_jitable(body[1] if isinstance(body, tuple) else body)
+                return _as_device_function(body[1] if isinstance(body, tuple) else body)
         except Exception as raised:  # as for Numba, any error means "not for these types"
             error = raised
     if error:

@@ -149,6 +149,8 @@ _comparison("!=", operator.ne, _EQUATABLE)
 def identical(e: Emitter, a: Value, b: Value) -> Value:
     x, y = a.type, b.type
     if isinstance(x, Number) and isinstance(y, Number) and x.dtype == y.dtype:
+        if x.dtype == dt.BOOL and x.decides_branches and y.decides_branches:
+            return e.call(operator.eq, a, b)
         return e.op(Op.COMPARE, BOOL, a, b, attribute="eq")
     if types.is_optional(x) or types.is_optional(y):
         if types.NONE not in (x, y):

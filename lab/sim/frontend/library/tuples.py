@@ -20,6 +20,17 @@ from lab.sim.ir.types import BOOL, INT64, NONE, Array, Compound, Number, Tuple
 rule(ast.Tuple)(lambda e, *items: e.pack(items))
 
 
+class NeedsUnrolling(Exception):  # noqa: N818
+    """A loop over `literal_unroll` must be written out, for each item to keep its own type."""
+
+
+@primitive
+def loop_over_one_type(e: Emitter, items: Value) -> Value:
+    if types.is_mixed(items.type):
+        raise NeedsUnrolling(e.site.line.number, len(items.type.items))
+    return items
+
+
 @rule(tuple, numba.literal_unroll, "cuda.literal_unroll")
 def same_tuple(e: Emitter, items: Value) -> Value:
     if not isinstance(items.type, Tuple):

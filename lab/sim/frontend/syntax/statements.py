@@ -18,10 +18,16 @@ _RESULT = "$result"
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod, divmod)
 
 
-def translate(
-    source: Source, parameters: list[str], is_kernel: bool, traced: bool, debug: bool
-) -> list[graph.Block]:
-    return _Statements(source, is_kernel, traced, debug).function(parameters)
+@dataclass(frozen=True)
+class Manner:
+    is_kernel: bool
+    traced: bool
+    debug: bool
+    unrolled: dict[int, int]  # for the line of a loop that is to be written out, its rounds
+
+
+def translate(source: Source, parameters: list[str], manner: Manner) -> list[graph.Block]:
+    return _Statements(source, manner).function(parameters)
 
 
 @dataclass
@@ -41,10 +47,10 @@ class _LoopTargets:
 
 
 class _Statements(Expressions):
-    def __init__(self, source: Source, is_kernel: bool, traced: bool, debug: bool) -> None:
+    def __init__(self, source: Source, manner: Manner) -> None:
         super().__init__(source)
-        self._traced = traced and not source.site(source.definition).is_builtin
-        self._is_kernel, self._debug = is_kernel, debug
+        self._traced = manner.traced and not source.site(source.definition).is_builtin
+        self._is_kernel, self._manner = manner.is_kernel, manner
         self._exit = graph.Block()
         self._targets: list[_LoopTargets] = []
         self._closures: dict[str, tuple[closures.Definition, dict[str, str], list[str]]] = {}
@@ -90,7 +96,7 @@ class _Statements(Expressions):
 
     def binary(self, node: Any, function: Any, left: str, right: str) -> str:
         """With `debug=True`, Numba checks each division."""
-        if self._debug and function in _DIVISIONS:
+        if self._manner.debug and function in _DIVISIONS:
             fails, holds = graph.Block(), graph.Block()
             self.branch(node, self.emit(node, markers.divides_by_zero, left, right), fails, holds)
             self.start(fails)
@@ -100,7 +106,7 @@ class _Statements(Expressions):
 
     def call(self, node: ast.Call, name: str) -> str:
         """A function that the kernel defines is inlined, as it is by Numba."""
-        if self._debug and ast.unparse(node.func) == "divmod" and len(node.args) == 2:
+        if self._manner.debug and ast.unparse(node.func) == "divmod" and len(node.args) == 2:
             return self.binary(node, divmod, self.value(node.args[0]), self.value(node.args[1]))
         variable = self.variables.get(node.func.id) if isinstance(node.func, ast.Name) else None
         if variable not in self._closures:
@@ -169,7 +175,7 @@ class _Statements(Expressions):
             case ast.For():
                 self._for(node)
             case ast.Break():
-                self.open_loops[-1].open_ended = True
+                self._leave_loops(len(self.open_loops) - 1)
                 self.jump(self._targets[-1].after)
             case ast.Continue():
                 self.jump(self._targets[-1].next_round)
@@ -286,6 +292,10 @@ class _Statements(Expressions):
     def _for(self, node: ast.For) -> None:
         """Every iterable has a length and items, so a loop counts rounds, alike in all threads."""
         iterable = self.collection(node.iter)
+        if node.lineno in self._manner.unrolled:
+            return self._written_out(node, iterable)
+        if isinstance(node.iter, ast.Call) and "literal_unroll" in ast.unparse(node.iter.func):
+            iterable = self.emit(node, tuples.loop_over_one_type, iterable)
         rounds = self.emit(node, iteration.length, iterable)
         leaves = ast.Break | ast.Return | ast.Raise | ast.Assert
         if not any(isinstance(part, leaves) for part in ast.walk(node)):
@@ -300,6 +310,17 @@ class _Statements(Expressions):
         self._loop_body(node)
         self.assign(node, counter, self.emit(node, operator.add, counter, self.constant(node, 1)))
         self._close_loop(node, header, finished)
+
+    def _written_out(self, node: ast.For, items: str) -> None:
+        after = graph.Block()
+        for position in range(self._manner.unrolled[node.lineno]):
+            index = self.constant(node, position)
+            self._store(node.target, self.emit(node, operator.getitem, items, index))
+            self._targets.append(_LoopTargets(graph.Block(), after))
+            self._loop_body(node)
+            self._targets.pop()
+        self._body(node.orelse)
+        self.start(after)
 
     def _open_loop(
         self, node: ast.While | ast.For, open_ended: bool
