@@ -27,13 +27,6 @@ def double(x, out):
         out[i] = 2 * x[i]
 
 
-@pytest.fixture
-def on():
-    dropin.enable(force=True)
-    yield
-    dropin.disable()
-
-
 def test_names_and_kernels_from_before_are_switched_and_switched_back():
     before = imported_to_device, cuda.jit, type(double).configure
     assert dropin.enable(force=True)
@@ -281,6 +274,24 @@ SCRIPT = """
         step[1, int(sys.argv[1])](x)
         print(x.tolist())
 """
+POOL = """
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+    import numpy as np
+    from numba import cuda
+
+    @cuda.jit("void(int64[:])")
+    def step(x):
+        x[cuda.grid(1)] += 1
+
+    def work(x):
+        step[1, 3](x)
+        return x.tolist()
+
+    if __name__ == "__main__":
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            print(pool.submit(work, np.zeros(2, np.int64)).result())
+"""
 
 
 @pytest.fixture
@@ -308,7 +319,8 @@ def test_load_ext_in_ipython_after_numba(script):
         "import numba, lab\nfrom numba.cuda import jit, to_device, grid",
         "@jit\ndef fill(x):\n    x[grid(1)] = 4",
         "%load_ext lab",
-        "x = to_device([0, 0])\nfill[1, 2](x)\nprint(x.copy_to_host())",
+        "%kernel_faults warn",
+        "x = to_device([0, 0])\nfill[1, 3](x)\nprint(x.copy_to_host())",
     ]
     program = (
         "from IPython import InteractiveShell\n"
@@ -317,6 +329,16 @@ def test_load_ext_in_ipython_after_numba(script):
     environment = os.environ | {"KERNEL_LAB_BACKEND": "sim", "IPYTHONDIR": str(script.parent)}
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, env=environment)
     assert done.stdout.strip() == b"[4 4]", done.stderr
+    assert b"out-of-bounds" in done.stderr
+
+
+@pytest.mark.level(1)
+def test_processes_that_start_afresh_are_in_drop_in_mode_too(tmp_path):
+    (script := tmp_path / "pool.py").write_text(textwrap.dedent(POOL))
+    command = [sys.executable, "-m", "lab", "run", "--sim", "--faults", "warn", script]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.stdout == "[1, 1]\n", done.stderr
+    assert "out-of-bounds" in done.stderr
 
 
 @pytest.mark.level(1)
