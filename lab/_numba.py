@@ -33,6 +33,10 @@ MLIR = "numba_cuda_mlir"  # numba-cuda's successor. It is never imported for its
 HOMES = ("numba.cuda", f"{MLIR}.cuda", f"{MLIR}.numba_cuda")
 
 
+def is_mlir(kernel: Any) -> bool:
+    return type(kernel).__module__.startswith(MLIR)
+
+
 def declared_signatures(function: Any) -> list[Any]:
     if hasattr(function, "declared_signatures"):
         return list(function.declared_signatures)
@@ -58,7 +62,7 @@ def mark_jitable(function: Any) -> Any:
 
 def is_jitable(function: Any) -> bool:
     """Whether Numba compiles this plain function's own body for a kernel that calls it."""
-    if vars(function).get("_is_jitable"):
+    if vars(function).get("_is_jitable") or function.__module__ == f"{MLIR}.numba_cuda.random":
         return True
     return any("register_jitable" in repr(t._overload_func) for t in _templates_of(function))
 

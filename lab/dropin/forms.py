@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from lab._numba import MLIR
+from lab._numba import MLIR, is_mlir
 from lab.base import hardware
 from lab.dropin.findings import errors_for_programs
 from lab.gpu import compiler, listings, status
@@ -25,10 +25,6 @@ from lab.sim.runtime.launch import dimensions
 
 _CC = hardware.DEFAULT_CAPABILITY
 _owners: WeakSet[Any] = WeakSet()
-
-
-def is_mlir(kernel: Any) -> bool:
-    return type(kernel).__module__.startswith(MLIR)
 
 
 def most_threads(kernel: Any) -> int:

@@ -84,7 +84,8 @@ def _stand_in(has_gpu: bool) -> ExitStack:
 
 def _functions(cuda: ModuleType, inner: Any) -> Iterator[tuple[Any, Any]]:
     """Each of a package's functions and classes, with its stand-in."""
-    yield cuda.jit, decorator.jit_like(cuda.jit)
+    for numbas in {cuda.jit, inner.jit}:
+        yield numbas, decorator.jit_like(cuda.jit)
     for path, new in (arrays.STAND_INS | device.STAND_INS).items():
         old = reduce(lambda owner, name: getattr(owner, name, None), path.split("."), inner)
         if old is not None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lab import accuracy
+from lab._numba import is_mlir
 from lab.base import dtypes as dt
 from lab.base import hardware
 from lab.base.arguments import copied, on_host
@@ -97,6 +98,9 @@ class OwnKernel:
         sizes = [threads, *(x.size for x in given if isinstance(x, np.ndarray))]
         excess = max(sizes) / _MOST_ELEMENTS[backend]
         only_timed, notes = excess > 1 and not in_full, []
+        if backend == "gpu" and is_mlir(kernel):
+            backend = "sim"
+            notes.append("Not sent to the GPU, because the lab launches only numba-cuda's kernels.")
         perform = partial(self._outcome, kernel, given, geometry, output, backend)
         outcome: Callable[[], RunResult]
         taken: list[Time]

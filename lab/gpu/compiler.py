@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lab._numba import cuda, declared_signatures
+from lab._numba import cuda, declared_signatures, is_mlir
 from lab.base.dtypes import DType
 from lab.base.hardware import Capability
 from lab.base.mistakes import compiling
@@ -66,6 +66,11 @@ def declared_types(kernel: Any) -> list[tuple[Any, ...]]:
 
 def parameter_types(kernel: Any, kinds: tuple[Any, ...]) -> tuple[Any, ...]:
     """Those of the arguments, or else the declared ones that they convert to best."""
+    if is_mlir(kernel):
+        raise TypeError(
+            f"{kernel.__name__} is a kernel of numba-cuda-mlir, which the lab only simulates and "
+            "predicts; for a GPU, use its own launch and its `inspect_asm`"
+        )
     with _compiler_lock():
         given = [tuple(_numba_type(kind, either) for kind in kinds) for either in "CF"]
         if not (declared := declared_types(kernel)):

@@ -6,9 +6,9 @@ from inspect import CO_VARARGS
 from types import FunctionType
 from typing import Any
 
-from lab._numba import is_jitable
+from lab._numba import is_jitable, is_mlir
 from lab.sim.errors import CompileError, Refusal
-from lab.sim.frontend import prelude, typed
+from lab.sim.frontend import mlir, prelude, typed
 from lab.sim.frontend.emitter import WILL_NOT_COMPILE
 from lab.sim.frontend.inference import Inference
 from lab.sim.frontend.library.tuples import NeedsUnrolling
@@ -39,7 +39,7 @@ def compile_kernel(kernel: Any, arguments: tuple[Type, ...], traced: bool = Fals
         arguments, _ = apply_signature(kernel, arguments, is_kernel=True)
     key = (function.__code__, "kernel", arguments, traced)
     if key not in cache:
-        compiler = _Compiler(traced, takes_plain_functions=kernel is function)
+        compiler = _Compiler(traced, kernel is function, is_mlir(kernel))
         try:
             cache[key] = analysis.describe(compiler.compile(kernel, arguments, is_kernel=True))
         except RecursionError:
@@ -49,7 +49,7 @@ def compile_kernel(kernel: Any, arguments: tuple[Type, ...], traced: bool = Fals
 
 
 def compile_device_function(function: Any, arguments: tuple[Type, ...]) -> Function:
-    return _Compiler(traced=False, takes_plain_functions=False).specialize(function, arguments)
+    return _Compiler(False, False, is_mlir(function)).specialize(function, arguments)
 
 
 def forget(function: Any) -> None:
@@ -69,6 +69,7 @@ def _cache(function: Any) -> dict[Any, Any]:
 class _Compiler:
     traced: bool
     takes_plain_functions: bool  # only a kernel that is itself plain Python may call them
+    is_mlir: bool
     in_progress: dict[Any, tuple[Function, Inference]] = field(default_factory=dict)
 
     def specialize(self, callee: Any, arguments: tuple[Type, ...]) -> Function:
@@ -84,7 +85,7 @@ class _Compiler:
         if len(self.in_progress) > _DEEPEST_CALL:
             raise Refusal("a recursive call must keep the types of its arguments")
         cache, code = _cache(callee), python_function(callee).__code__
-        key = code, "device", arguments, self.traced, self.takes_plain_functions
+        key = code, "device", arguments, self.traced, self.takes_plain_functions, self.is_mlir
         if key not in cache:
             cache[key] = self.compile(callee, arguments, is_kernel=False)
         compiled: Function = cache[key]
@@ -128,7 +129,8 @@ class _Compiler:
         blocks = translate(source, names, manner)
         unassigned.add_checks(blocks, names)
         blocks = ssa.rename(blocks, names)
-        inference = Inference(blocks, function.parameters, self.specialize, prunes_unsure)
+        dialect = mlir.call if self.is_mlir and not site.is_builtin else None
+        inference = Inference(blocks, function.parameters, self.specialize, dialect, prunes_unsure)
         self.in_progress[callee, arguments] = function, inference
         try:
             inference.run()
@@ -146,7 +148,7 @@ class _Compiler:
         simplify.drop_unused(blocks)
         loops.describe(blocks)
         function.remarks += analysis.silent_widenings(blocks)
-        if pruned := inference.pruned_unsure:  # Numba keeps both sides, so try that too
+        if (pruned := inference.pruned_unsure) and not dialect:  # Numba keeps both sides
             try:
                 remarks = self.compile(callee, arguments, is_kernel, prunes_unsure=False).remarks
                 if "isinstance" not in pruned.values():  # whose dead side only has to have types

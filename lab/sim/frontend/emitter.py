@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from enum import Enum
 from functools import lru_cache, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -37,6 +37,7 @@ from lab.sim.ir.types import (
 TAKE_OPTIONALS: list[Any] = [operator.is_, operator.is_not, bool, operator.not_, ast.Tuple]
 # Each may replace an object that a kernel names, such as another library's array.
 ADAPTERS: list[Callable[[Any], Any]] = []
+Dialect: TypeAlias = Callable[..., Any] | None
 WILL_NOT_COMPILE = "will-not-compile"
 _signature = lru_cache(maxsize=2048)(inspect.signature)
 
@@ -57,12 +58,17 @@ class Value(NamedTuple):
 
 
 class Emitter:
-    """`specialize(function, types)` compiles the device functions that turn up."""
+    """`specialize(function, types)` compiles the device functions that turn up.
+
+    A `dialect` makes the source's calls in place of `call`, for a compiler with other rules.
+    """
 
     site: Site  # of the instruction that is being translated
 
-    def __init__(self, specialize: Callable[[Any, tuple[Type, ...]], graph.Function]) -> None:
-        self._specialize = specialize
+    def __init__(
+        self, specialize: Callable[[Any, tuple[Type, ...]], graph.Function], dialect: Dialect
+    ) -> None:
+        self._specialize, self.dialect = specialize, dialect
 
     def append(self, callee: Operation | graph.Function, values: Iterable[Value]) -> Value:
         return Value("", callee.result)
@@ -72,7 +78,8 @@ class Emitter:
 
     def object_to(self, what: str, fix: str) -> None:
         message = f"This runs here, but not on a GPU: numba-cuda refuses {what}."
-        self.remark(Remark(WILL_NOT_COMPILE, message, fix))
+        if not self.dialect:
+            self.remark(Remark(WILL_NOT_COMPILE, message, fix))
 
     def review(self, instruction: graph.Instruction, callee: Any, *arguments: Any) -> None:
         """Hears of each call that the source makes, and of none that a rule makes."""
@@ -223,6 +230,8 @@ class Emitter:
                 named[keyword] = value
             else:
                 positional.append(value)
+        if self.dialect:
+            return self.dialect(self, callee, *positional, **named)
         result = self.call(callee, *positional, **named)
         self.review(instruction, callee, positional, named)
         return result

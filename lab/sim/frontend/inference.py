@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lab.sim.errors import CompileError, Refusal
-from lab.sim.frontend.emitter import Emitter, Value
+from lab.sim.frontend.emitter import Dialect, Emitter, Value
 from lab.sim.frontend.passes.ssa import variable_of
 from lab.sim.ir import flow, graph, types
 from lab.sim.ir.sites import Site
@@ -21,6 +21,7 @@ class Inference:
         blocks: list[graph.Block],
         arguments: dict[str, Type],
         specialize: Callable[[Any, tuple[Type, ...]], Any],
+        dialect: Dialect,
         prunes_unsure: bool = True,
     ) -> None:
         self.prunes_unsure = prunes_unsure
@@ -29,8 +30,8 @@ class Inference:
         self.types = dict(arguments)
         self.reached = {blocks[0]}
         self.result: Type | None = None
-        self.specialize = specialize
-        self._emitter = Emitter(specialize)
+        self.specialize, self.dialect = specialize, dialect
+        self._emitter = Emitter(specialize, dialect)
         self._settled: dict[graph.Instruction, list[Value]] = {}  # with these arguments
         self._errors: list[CompileError] = []
 

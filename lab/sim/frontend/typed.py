@@ -28,7 +28,7 @@ def build(source: Any, function: Function, inference: Inference) -> list[graph.B
 
 class _Rewriter(Emitter):
     def __init__(self, source: Any, function: Function, inference: Inference) -> None:
-        super().__init__(inference.specialize)
+        super().__init__(inference.specialize, inference.dialect)
         self.function, self.inference, self.types = function, inference, inference.types
         self.source, self.site = source, function.site  # the jitted or plain Python function
         self.blocks: list[graph.Block] = []

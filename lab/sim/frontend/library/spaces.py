@@ -31,12 +31,12 @@ def _declare(
     return e.op(Op.DECLARE, Array(element, len(extents)), attribute=declaration)
 
 
-@rule("cuda.shared.array")
+@rule("cuda.shared.array", "cuda.shared_array")
 def shared_array(e: Emitter, shape: Value, dtype: Value, alignment: Value | None = None) -> Value:
     return _declare(e, "shared", shape, dtype, alignment)
 
 
-@rule("cuda.local.array")
+@rule("cuda.local.array", "cuda.local_array")
 def local_array(e: Emitter, shape: Value, dtype: Value, alignment: Value | None = None) -> Value:
     return _declare(e, "local", shape, dtype, alignment)
 
