@@ -22,6 +22,7 @@ from lab.widgets.markup import Page
 from lab.widgets.worker import CancelledError, Worker
 
 _SECONDS_BEFORE_PROGRESS = 0.25
+_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"  # ipywidgets 7 cannot write it for us
 _SECONDS_BEFORE_FOLLOWING = 0.1  # a slider that is still moving gets the processor to itself
 
 
@@ -260,7 +261,8 @@ class Panel(ipywidgets.VBox):
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Readers without a running notebook get a picture."""
-        bundle: dict[str, Any] = super()._repr_mimebundle_(**options)
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        bundle: dict[str, Any] = {"text/plain": repr(self), _WIDGET_VIEW: view}
         self._worker.wait()
         if self._error is None:
             bundle["image/png"] = base64.b64encode(style.still(self.figure())).decode()

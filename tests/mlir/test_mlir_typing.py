@@ -39,7 +39,7 @@ SAME = [
     "(cuda.float32x2(1, 2) + cuda.float32x2(3, 4)).y",
     "(-cuda.int32x2(7, 9) * 0.5).y",
     "cuda.shared.array((N, 2 * N + 1), t.int32).size",
-    "cuda.local_array(N, t.int32, alignas=16).size",
+    "cuda.local_array(N, t.int32, alignment=16).size",
 ]
 # Each is in the manual, as a fault of that compiler's which the simulator does not follow.
 DIFFERENT = [

@@ -99,7 +99,8 @@ def test_a_run_that_was_only_timed_still_gives_its_result():
         _ = experiments.matmul(m=8192, k=8192, n=8192).result
 
 
-def test_auto_is_timed_as_the_rung_that_the_gpu_would_take():
+def test_auto_is_timed_as_the_rung_that_the_gpu_would_take(monkeypatch):
+    monkeypatch.delenv("KERNEL_LAB_TIMINGS")
     run = experiments.matmul(m=64, k=64, n=64, kernel="auto")
     assert run.kernel == "naive"
     named = experiments.matmul(m=64, k=64, n=64, kernel="sliced", tile="16x32")

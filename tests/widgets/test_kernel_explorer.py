@@ -242,7 +242,8 @@ def test_a_kernel_that_keeps_an_old_device_function_says_so(monkeypatch):
 
 
 def test_closing_releases_every_widget():
-    registry = ipywidgets.widgets.widget._instances
+    module = ipywidgets.widgets.widget
+    registry = module._instances if hasattr(module, "_instances") else module.Widget.widgets  # 7.7
     before = set(registry)
     explorer(double).close()
     assert set(registry) == before

@@ -8,7 +8,6 @@ import numpy as np
 
 from lab.base import dtypes as dt
 from lab.sim.errors import Refusal
-from lab.sim.frontend import registry
 from lab.sim.frontend.emitter import Emitter, Value
 from lab.sim.frontend.library.conversions import dtype_of
 from lab.sim.ir import types
@@ -33,8 +32,6 @@ def call(e: Emitter, callee: Any, /, *values: Value, **named: Value) -> Value:
     def is_among(functions: Any) -> bool:
         return any(callee is function for function in functions)
 
-    if "alignas" in named and isinstance(callee, registry.CudaName):
-        named["alignment"] = named.pop("alignas")
     if callee is operator.setitem and getattr(values[0].type, "dtype", None) in _INTEGERS:
         values = (*values[:2], _widened(e, values[2]))
     if is_among((*_ARITHMETIC, operator.neg)) and any(map(_is_vector, values)):

@@ -49,14 +49,15 @@ class Source:
             linecache.checkcache(code.co_filename)
             self._lines = linecache.getlines(code.co_filename, function.__globals__)
             definition = _find_definition(code, "".join(self._lines))
-        for text in reversed(list(_compiled_texts)) if not self._lines else ():
+        is_fileless = not self._lines or code.co_filename.startswith("<")
+        for text in reversed(list(_compiled_texts)) if is_fileless and not definition else ():
             if definition := _find_definition(code, text):
                 self._lines = re.split(r"\r\n?|\n", text)
                 break
         if definition is None:
             problem = (
                 "its file has changed since it was imported; reload the module"
-                if self._lines
+                if not is_fileless
                 else "Python kept no source for it; define it in a file or a notebook cell"
             )
             raise CompileError(f"cannot read {code.co_name} ({code.co_filename}): {problem}")

@@ -10,13 +10,13 @@ from typing import Any
 import numba
 import numpy as np
 
-from lab._numba import cuda
+from lab._numba import HAS_NUMBA_CUDA, cuda
 from lab.base import dtypes as dt
 from lab.sim.errors import Refusal
 from lab.sim.ir import types
 from lab.sim.ir.types import Array, Number, Record, Static, Tuple, Type
 
-TYPES = getattr(cuda, "types", numba.types)
+TYPES = cuda.types if HAS_NUMBA_CUDA else numba.types
 
 
 def _is(type_: Any, *kinds: str) -> bool:
