@@ -1,6 +1,5 @@
 """What a prediction costs, and how near it comes to the recorded times of the lab's own rungs."""
 
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -56,20 +55,11 @@ def forecasts(entries: list[Entry]) -> Iterator[Forecast]:
         yield Forecast(seconds, entry.timing.median, time.process_time() - started)
 
 
-def _peak_megabytes() -> float:
-    if sys.platform == "win32":
-        return float("nan")  # it has no `resource` to read peak memory from
-    import resource
-
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / 1e6 * (1 if sys.platform == "darwin" else 1024)
-
-
 def _measure(every: int) -> tuple[dict[str, list[list[Forecast]]], float]:
-    chosen, before, by_operation = questions()[::every], _peak_megabytes(), defaultdict(list)
+    chosen, before, by_operation = questions()[::every], peak_megabytes(), defaultdict(list)
     for entries in chosen:
         by_operation[entries[0].op].append(list(forecasts(entries)))
-    return by_operation, _peak_megabytes() - before
+    return by_operation, peak_megabytes() - before
 
 
 def run(everything: bool = False) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from lab.base.hardware import ceil_div
 from lab.bench import irregular_kernels, plain_kernels
+from lab.bench.memory import peak_megabytes
 from lab.prediction.simulation import simulate
 
 _REPEATS = 15
@@ -36,13 +37,10 @@ def _our_seconds(name: str, observed: bool) -> float:
 
 
 def _seconds_and_megabytes(n: int) -> tuple[float, float]:
-    import resource
-
     launch = partial(simulate, progress=lambda fraction: None)
     plain_kernels.timed(launch, "tiled_matmul", 64)
     seconds = plain_kernels.timed(launch, "tiled_matmul", n)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / 1e6 * (1 if sys.platform == "darwin" else 1024)
+    return seconds, peak_megabytes()
 
 
 def beside_njit(name: str, scale: int, seed: int = 0) -> tuple[float, float]:
@@ -85,8 +83,6 @@ def _report_beside_cudasim() -> None:
 
 
 def _report_growth() -> None:
-    if sys.platform == "win32":
-        return  # it has no `resource` to read peak memory from
     for n in _GROWING:
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             seconds, megabytes = fresh.submit(_seconds_and_megabytes, n).result()
