@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lab import recordings
+from lab.bench.memory import peak_megabytes
 from lab.operations import tasks
 from lab.operations.backends import Planner
 from lab.operations.call import Call

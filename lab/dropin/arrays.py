@@ -158,6 +158,10 @@ def as_cuda_array(obj: Any, sync: bool = True) -> Any:
     return from_cuda_array_interface(obj.__cuda_array_interface__, obj, sync)
 
 
+def device_memset(dst: Any, val: int, size: int, stream: Any = 0) -> None:
+    DeviceArray(size, None, np.uint8, gpu_data=getattr(dst, "gpu_data", dst))[:] = val
+
+
 def captured(value: Any) -> Any:
     """A kernel that names an array on the device uses it in place."""
     if isinstance(value, type | ModuleType) or not is_cuda_array(value):
@@ -211,6 +215,8 @@ STAND_INS: dict[str, Any] = {
     "is_cuda_array": is_cuda_array,
     "as_cuda_array": as_cuda_array,
     "from_cuda_array_interface": from_cuda_array_interface,
+    "cudadrv.driver.device_memset": device_memset,
+    "cudadrv.driver.device_pointer": lambda obj: obj.device_ctypes_pointer.value,
     "_auto_device": auto_device,
     "cudadrv.devicearray.auto_device": auto_device,
     "cudadrv.devicearray.DeviceNDArray": DeviceArray,

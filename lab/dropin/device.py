@@ -135,6 +135,10 @@ class Device(_Partial):
     INTEGRATED = KERNEL_EXEC_TIMEOUT = TCC_DRIVER = COMPUTE_MODE = MULTI_GPU_BOARD = 0
     PCI_DOMAIN_ID = PCI_BUS_ID = PCI_DEVICE_ID = 0
 
+    def __init__(self, devnum: int = 0) -> None:
+        if devnum != 0:
+            raise IndexError(f"the simulator is device 0; there is no device {devnum}")
+
     def __repr__(self) -> str:
         return f"<{self.name}>"
 
@@ -196,6 +200,10 @@ class Context(_Partial):
 class Devices(list[Device]):
     current = Context.device
 
+    @property
+    def lst(self) -> Self:
+        return self
+
 
 class Heap:
     """Numba's `rtsys`. No kernel allocates here, so there is nothing to count."""
@@ -216,8 +224,7 @@ class Heap:
 
 
 def select_device(device_id: int) -> Device:
-    if device_id != 0:
-        raise IndexError(f"the simulator is device 0; there is no device {device_id}")
+    Device(device_id)
     return Context.device
 
 
@@ -231,6 +238,12 @@ def detect() -> bool:
 
 _CONTEXT, _DEFAULT_STREAM, _DEVICES = Context(), Stream(0), Devices([Context.device])
 
+# For a machine that has no driver. The version is the least with which an H100 runs the lab.
+DRIVER_METHODS: dict[str, Any] = {
+    "get_version": lambda driver: (12, 4),
+    "get_device_count": lambda driver: 1,
+    "get_device": lambda driver, devnum=0: select_device(devnum),
+}
 STAND_INS: dict[str, Any] = {
     "is_available": lambda: True,
     "is_float16_supported": lambda: True,
@@ -257,6 +270,8 @@ STAND_INS: dict[str, Any] = {
     "legacy_default_stream": lambda: _DEFAULT_STREAM,
     "per_thread_default_stream": lambda: _DEFAULT_STREAM,
     "memory_management.rtsys": Heap(),
+    "cudadrv.devices.reset": lambda: None,
+    "cudadrv.driver.Device": Device,
     "cudadrv.driver.Stream": Stream,
     "cudadrv.driver.Event": Event,
     **{name: _refusing(name) for name in ("open_ipc_array", "set_memory_manager")},

@@ -12,6 +12,7 @@ import numpy as np
 
 from lab._numba import MLIR, is_mlir
 from lab.base import hardware
+from lab.dropin.device import unsupported
 from lab.dropin.findings import errors_for_programs
 from lab.gpu import compiler, listings, status
 from lab.sim.errors import Refusal
@@ -102,6 +103,11 @@ class Form:
 
     def inspect_sass_cfg(self) -> str:
         raise NotImplementedError("drop-in mode does not support inspect_sass_cfg")
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("library", "_codelibrary", "entry_name", "bind", "launch", "metadata"):
+            raise unsupported(f"A compiled kernel's {name}")
+        raise AttributeError(f"a compiled kernel has no attribute {name!r}")
 
     def _require_compiler(self, asker: str) -> None:
         if is_mlir(self._kernel):

@@ -3,7 +3,7 @@
 import os
 import runpy
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import partial, reduce, wraps
 from importlib import import_module
@@ -72,11 +72,16 @@ def _stand_in(has_gpu: bool) -> ExitStack:
         for name, (inner, module, dispatcher) in packages.items():
             pairs += _functions(import_module(name), import_module(inner))
             changes += _methods(inner, getattr(import_module(module), dispatcher))
+            driver = import_module(f"{inner}.cudadrv.driver").Driver
+            changes += [(driver, *pair) for pair in device.DRIVER_METHODS.items() if not has_gpu]
         for owner, name, new in changes:
             undo.callback(setattr, owner, name, getattr(owner, name))
             setattr(owner, name, new)
-        # What is imported meanwhile gets stand-ins too. They go last, after those that are known.
-        undo.callback(_rebind, [(new, old) for old, new in reversed(pairs)])
+        # What is imported meanwhile gets stand-ins too. An older module may hold one of our
+        # classes in its own right, so there only the functions are looked for.
+        back = [(new, old) for old, new in reversed(pairs)]
+        undo.callback(_rebind, back, set(sys.modules))
+        undo.callback(_rebind, [pair for pair in back if not isinstance(pair[0], type)])
         for namespace, key, old in _rebind(pairs):
             undo.callback(namespace.__setitem__, key, old)
         return undo.pop_all()
@@ -121,11 +126,13 @@ def _for_children(preparation: Any) -> Any:
     return lambda name: preparation(name) | {"kernel_lab": _EnablesWhenUnpickled()}
 
 
-def _rebind(pairs: list[tuple[Any, Any]]) -> list[tuple[dict[str, Any], str, Any]]:
+def _rebind(
+    pairs: list[tuple[Any, Any]], skipped: Container[str] = ()
+) -> list[tuple[dict[str, Any], str, Any]]:
     """In every module, since `from numba.cuda import to_device` may have come first."""
     replacements, changed = {id(old): new for old, new in pairs}, []
     for name, module in list(sys.modules.items()):
-        if issubclass(type(module), ModuleType) and not name.startswith("lab."):
+        if issubclass(type(module), ModuleType) and name not in skipped and name[:4] != "lab.":
             namespace = object.__getattribute__(module, "__dict__")  # a lazy module stays unloaded
             for key, value in list(namespace.items()):
                 if id(value) in replacements:

@@ -134,6 +134,11 @@ class TestTheArrayInterface:
         assert every_other.copy_to_host().tolist() == [1, 3]
         assert lab.reduce(array, "sum") == 6
 
+    def test_memset_counts_as_a_write(self):
+        cuda.driver.device_memset(array := cuda.device_array(2, np.int16), 1, array.nbytes)
+        cuda.jit(lambda x: x.fill(x.sum()))[1, 1](array)
+        assert array[1] == 2 * 257
+
     def test_a_deep_copy_has_memory_of_its_own(self, fill):
         array = cuda.to_device(np.zeros(2))
         fill[1, 2](twin := copy.deepcopy(array), 1)
@@ -213,6 +218,7 @@ class TestTheDevice:
     def test_attributes(self):
         device = cuda.get_current_device()
         assert device.L2_CACHE_SIZE == 50 * 2**20
+        assert cuda.driver.Device(0).WARP_SIZE == 32
         assert device.name.decode() == device.name
 
     @pytest.mark.parametrize(

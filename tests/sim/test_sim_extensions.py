@@ -113,6 +113,29 @@ def test_literal_unroll_gives_each_item_its_own_type():
     assert result_of(kernel, arrays) == [8]
 
 
+def test_what_a_constant_prunes_need_not_be_valid():
+    def kernel_for(wanted):
+        if wanted:
+            column = 0
+
+        @cuda.jit
+        def kernel(out):
+            out[0] = 1
+            if wanted:
+                print(f"{[column]}")
+
+        return kernel
+
+    assert result_of(kernel_for(False)) == [1]
+    with pytest.raises(lab.CompileError, match="f-strings"):
+        result_of(kernel_for(True))
+
+
+def test_a_field_by_its_position_from_the_end():
+    records = np.array([(1, 2, 3)], "f4, i2, f8")
+    assert result_of(lambda out, records: out.fill(records[0][-1]), records) == [3]
+
+
 class Side(enum.IntEnum):
     LEFT = 1
     RIGHT = 2

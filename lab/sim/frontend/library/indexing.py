@@ -87,7 +87,7 @@ def one_element(e: Emitter, name: str, array: Value, index: Value) -> list[Value
 def _field(e: Emitter, owner: Value, key: types.Type) -> Value:
     names = owner.type.dtype.names or ()
     name = key.value if isinstance(key, Static) else None
-    if isinstance(key, Number) and isinstance(key.literal, int) and 0 <= key.literal < len(names):
+    if isinstance(key, Number) and key.literal in range(-len(names), len(names)):
         name = names[key.literal]
     if name not in names:
         raise Refusal(f"{owner.type} has no field {key}")

@@ -1,6 +1,7 @@
 """What the front end adds to a kernel for the simulator's own use."""
 
 from lab.base.dtypes import HALVES
+from lab.sim.errors import Refusal
 from lab.sim.frontend import registry
 from lab.sim.frontend.emitter import TAKE_OPTIONALS, Emitter, Value
 from lab.sim.frontend.registry import primitive
@@ -22,6 +23,12 @@ def assigned(e: Emitter, value: Value) -> Value:
 @primitive
 def check_assigned(e: Emitter, flag: Value) -> Value:
     return e.op(Op.CHECK_ASSIGNED, NONE, flag)
+
+
+@primitive
+def refused(e: Emitter) -> Value:
+    """For the reason that its site names. Like Numba, it is silent where a constant prunes it."""
+    raise Refusal(e.site.name)
 
 
 @primitive

@@ -6,6 +6,7 @@ from typing import Any
 
 from lab.sim.errors import Refusal
 from lab.sim.frontend.legality import construct
+from lab.sim.frontend.library import markers
 from lab.sim.frontend.syntax import closures
 from lab.sim.frontend.syntax.builder import Builder
 from lab.sim.ir import graph
@@ -100,7 +101,7 @@ class Expressions(Builder):
                 result = self.value(value, target.id)
                 self.assign(node, self.variables[target.id], result)
                 return result
-        raise self.refuse(node, unsupported(node))
+        return self.emit(node, markers.refused, name=unsupported(node))
 
     def binary(self, node: Any, function: Any, left: str, right: str) -> str:
         return self.emit(node, function, left, right)
@@ -150,7 +151,7 @@ class Expressions(Builder):
         try:
             return self.constant(node, self.source.look_up(variable), variable)
         except KeyError:
-            raise self.refuse(node, f"the name `{variable}` is not defined") from None
+            return self.emit(node, markers.refused, name=f"the name `{variable}` is not defined")
 
     def call(self, node: ast.Call, name: str) -> str:
         function = self.value(node.func)
