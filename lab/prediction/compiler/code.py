@@ -47,7 +47,7 @@ class Cost(NamedTuple):
     multiply: float = 0  # integers again; the compiler also gives this pipe carries and moves
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Reach:
     """What an access reaches. `home` is the allocation, if it can be only one."""
 
@@ -59,7 +59,7 @@ class Reach:
     is_remote: bool = False  # in another block's shared memory
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Node:
     kind: Kind
     dtype: Any
@@ -98,7 +98,7 @@ class Node:
         return self.kind == "constant"
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Link:
     """Taken by the threads whose `condition` equals `when`."""
 
@@ -108,7 +108,7 @@ class Link:
     moves: list[tuple[Node, Node]] = field(default_factory=list)  # (merge, value)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Region:
     """Instructions that run one after another, with no branch between them."""
 
@@ -120,7 +120,7 @@ class Region:
     is_predicated: bool = False  # no jump leads around it; the lanes that skip it are switched off
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class RolledLoop:
     """One that is left after unrolling. Its regions are those from `first` to `last`."""
 
@@ -138,7 +138,7 @@ class RolledLoop:
     unroll: int = 1
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class FlatKernel:
     site: Site
     regions: list[Region]
