@@ -93,7 +93,7 @@ def on_host(value: Any) -> Any:
     """Another library's array in host memory as NumPy's, on the same memory. All else stays."""
     if isinstance(value, np.ndarray | type) or not hasattr(value, "__dlpack_device__"):
         return value
-    if value.__dlpack_device__()[0] not in (CPU, PINNED):
+    if getattr(value, "is_cuda", False) or value.__dlpack_device__()[0] not in (CPU, PINNED):
         return value
     # A negated view of PyTorch's holds the numbers before their negation.
     is_negated = getattr(value, "is_neg", bool)()

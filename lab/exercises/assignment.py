@@ -17,6 +17,7 @@ from lab.exercises.text import Text
 LEFTOVER = 0x7F
 HINT_KINDS = (
     *("will-not-compile", "widened-to-float64", "uncoalesced-access", "bank-conflict"),
+    "truncated-math",
     *("negative-index", "same-value-write", "unassigned-variable", "missing-call", "inactive-lane"),
     *("ignored-exception", "ignored-keyword", "large-shared-memory", "register-spill"),
 )

@@ -18,6 +18,8 @@ from lab.gpu.pool import PoolBlock
 class GpuArray:
     """A contiguous array on the GPU. PyTorch, CuPy, JAX and Numba take it without a copy."""
 
+    is_cuda = True  # as PyTorch says it, without asking the driver
+
     def __init__(self, view: View) -> None:
         self._view = view
 

@@ -69,7 +69,7 @@ def test_a_file_resaved_on_windows_loads(tmp_path):
     ("op", "family"), [("matmul", matmul), ("lt", comparison), ("sum", reduction)]
 )
 def test_the_shipped_recording_has_every_rung_and_a_peer(op, family):
-    entries = recordings.load(recordings.SHIPPED).select(op=op, dtype="float16")
+    entries = recordings.load(recordings.SHIPPED).select(op=op)
     assert {entry.kernel for entry in entries if not entry.is_peer} == {
         "auto",
         *family.LADDER.rungs,

@@ -230,19 +230,20 @@ def test_libdevice_has_numbas_signatures():
             self.taken += (target,)
             return super().convert(value, target, how)
 
-    from lab.sim.frontend.signatures import from_numba
+    from lab.sim.ir.numba_types import from_numba
 
     compared = 0
     for name, (result, parameters) in functions.items():
         known = registry.name_at(f"cuda.libdevice.{name.removeprefix('__nv_')}")
-        if known and not any(parameter.is_ptr for parameter in parameters):
+        assert known, name
+        if not any(parameter.is_ptr for parameter in parameters):
             operands = tuple(from_numba(parameter.ty) for parameter in parameters)
-            emitter = Recorder(None)
+            emitter = Recorder(None, None)
             got = emitter.call(known, *(Value("argument", type_) for type_ in operands))
             assert got.type == from_numba(result), name
             assert operands == emitter.taken[: len(operands)], name
             compared += 1
-    assert compared > 150
+    assert compared > 300
 
 
 def test_math_functions_are_rounded_once():

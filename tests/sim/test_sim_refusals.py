@@ -26,7 +26,7 @@ def extended(x):
     return 0
 
 
-overload(extended)(lambda x: lambda x: 1)
+overload(extended)(lambda x: None)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ overload(extended)(lambda x: lambda x: 1)
         ("a[0] = missing", "not defined"),
         ("a[0] = b; b = 1", "before it is assigned"),
         ("a[0] = plain(n)", "device=True"),
-        ("a[0] = extended(n)", "extension"),
+        ("a[0] = extended(n)", "no overload"),
         ("a[0] = (n, 0.5)[n]", "one type"),
         ("a[0] = 1j", "complex"),
         ("a[0] = None", "None"),
@@ -62,7 +62,7 @@ overload(extended)(lambda x: lambda x: 1)
         ("import math", "import"),
         ("yield n", "yield"),
         ("b, *c = 1, 2", "starred"),
-        ("f = lambda: 1; a[0] = plain(f)", "only be called"),
+        ("f = lambda: n; g = f", "only constants"),
         ("f = lambda: f(); f()", "itself"),
     ],
 )

@@ -126,7 +126,7 @@ def _arithmetic(node: Node, fastmath: bool) -> Cost:
         return Cost()
     if op is Op.SELECT:
         _, yes, no = node.args
-        if split(yes)[0] is split(no)[0] and not yes.is_constant:
+        if node.dtype.kind in "iu" and not yes.is_constant and split(yes)[0] is split(no)[0]:
             return Cost(integer=0.5)  # the addition takes the condition as its carry
         return Cost(integer=words(node))  # a comparison can combine its result with another
     given = node.args[0].dtype
