@@ -17,7 +17,7 @@ _lock = threading.RLock()
 
 def _install_advice() -> str:
     """The package is not on an index, so name the place that it was installed from."""
-    source = "numba-cuda[cu13]<0.31"
+    source = "numba-cuda[cu13]>=0.30.4,<0.31"
     with suppress(PackageNotFoundError, ValueError, KeyError):
         origin = json.loads(distribution("kernel-lab").read_text("direct_url.json") or "")
         if not origin.get("dir_info", {}).get("editable"):
