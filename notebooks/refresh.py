@@ -6,13 +6,14 @@ python notebooks/refresh.py [NOTEBOOK ...]
 import os
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import nbformat
 from jupyter_client import AsyncKernelManager
 from nbclient import NotebookClient
 
 from lab.base.storage import write_atomically
-from lab.exercises import course
+from lab.exercises import course, standing
 
 METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
@@ -32,7 +33,9 @@ def refresh(path: Path) -> None:
     client = NotebookClient(
         notebook, manager, record_timing=False, store_widget_state=False, coalesce_streams=True
     )
-    client.execute(cwd=path.parent, cleanup_kc=True)
+    with TemporaryDirectory() as folder:
+        Path(folder, standing.FOLDER).mkdir()  # so that the progress shown is a newcomer's
+        client.execute(cwd=folder, cleanup_kc=True)
     # Without saved widget state, a reader such as GitHub shows each panel's still picture.
     notebook.metadata = nbformat.from_dict(METADATA)
     for cell in notebook.cells:

@@ -23,6 +23,11 @@ def on_host(args: Any) -> Any:
     return mapped(dlpack.on_host, args)
 
 
+def is_stand_in(value: Any) -> bool:
+    """An array of one number repeated, which `np.broadcast_to` makes without using memory."""
+    return isinstance(value, np.ndarray) and value.size > 1 and not any(value.strides)
+
+
 def _leaves(args: Any) -> list[Any]:
     found: dict[int, Any] = {}
     mapped(lambda value: found.setdefault(id(value), value), tuple(args))

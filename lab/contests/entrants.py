@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lab import accuracy
-from lab.base.arguments import copied
+from lab.base.arguments import copied, is_stand_in
 from lab.base.hardware import DEFAULT_CAPABILITY
 from lab.gpu.array import is_on_gpu
 from lab.operations import tasks
@@ -108,11 +108,6 @@ class OpenCall:
             return accuracy.measure(after[-1].reshape(result.shape), expected).ok
 
         return OwnLaunch(launch, args, is_within_bound, RungCall.rejection)
-
-
-def is_stand_in(value: Any) -> bool:
-    """An array of one number repeated, which `np.broadcast_to` makes without using memory."""
-    return isinstance(value, np.ndarray) and value.size > 1 and not any(value.strides)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from lab.base.arguments import mapped
-from lab.contests.entrants import Entrant, is_stand_in
+from lab.base.arguments import is_stand_in, mapped
+from lab.contests.entrants import Entrant
 from lab.gpu import driver
 from lab.gpu.array import is_on_gpu
 from lab.gpu.timing import Timing, time_on_gpu

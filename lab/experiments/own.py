@@ -13,7 +13,7 @@ from lab import accuracy
 from lab._numba import is_mlir
 from lab.base import dtypes as dt
 from lab.base import hardware
-from lab.base.arguments import copied, on_host
+from lab.base.arguments import copied, is_stand_in, on_host
 from lab.base.mistakes import briefly
 from lab.experiments import edits, overflow, times
 from lab.experiments.results import Run, RunResult, describe
@@ -96,7 +96,8 @@ class OwnKernel:
         threads = prod(dimensions(grid, "grid", hardware.MAX_GRID))
         threads *= prod(dimensions(block, "block", hardware.MAX_BLOCK))
         sizes = [threads, *(x.size for x in given if isinstance(x, np.ndarray))]
-        excess = max(sizes) / _MOST_ELEMENTS[backend]
+        # A stand-in is given for a size that is meant only to be predicted.
+        excess = max(sizes) / _MOST_ELEMENTS["sim" if any(map(is_stand_in, given)) else backend]
         only_timed, notes = excess > 1 and not in_full, []
         if backend == "gpu" and is_mlir(kernel):
             backend = "sim"

@@ -250,7 +250,7 @@ def test_elementwise_and_reductions_past_2_to_the_31(cupy):
         assert_same(lab.reduce(x, "sum", kernel=kernel), np.uint64(n + 6))
     assert_same(lab.reduce(x, "argmax"), np.int64(n - 2))
     lab.add_assign(x, 1)
-    for kernel in comparison_kernels.LADDER.rungs:
+    for kernel in ("auto", "scalar", "vector"):  # the others refuse so many flags
         flags = cupy.zeros(n, bool)
         lab.compare(x, 2, "eq", kernel=kernel, out=flags)
         assert_same(lab.reduce(flags, "sum"), np.int64(n - 1))
@@ -274,7 +274,8 @@ def test_matmul_past_2_to_the_31(large, cupy):
     wanted = (edge[rows] @ b[:: k - 1]).astype(np.float16)
     out = cupy.empty((m, n), np.float16)
     for rung in matmul_kernels.LADDER.rungs.values():
-        if rung.name != "dot" and not testing.unmet_gate(rung.least_cc, "gpu"):
+        is_able = np.float16 in rung.dtypes and not testing.unmet_gate(rung.least_cc, "gpu")
+        if is_able and rung.name != "dot":
             out.fill(np.nan)
             lab.matmul(x, y, kernel=rung.name, out=out)
             assert np.array_equal([out[row].get() for row in rows], wanted), rung.name

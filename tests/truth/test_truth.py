@@ -13,10 +13,11 @@ import lab
 CASES = cases()
 OUTPUTS = np.load(FOLDER / "outputs.npz")
 READINGS = json.loads((FOLDER / "readings.json").read_text())
-# A GPU's exp, log and sin are approximations. Every other case must match bit for bit.
+# A GPU's exp, log, sin and the like are approximations. Every other case must match bit for bit.
 APPROXIMATE = {
     "language.ok_math_module": 1e-6,
     "reported.ok_softmax_rows": 1e-6,
+    "rare_functions.ok_special_functions": 1e-11,
     "reported.ok_math_without_exceptions": 1e-14,
 }
 

@@ -2,6 +2,7 @@
 
 import _thread
 import threading
+from types import SimpleNamespace
 
 import ipywidgets
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import lab
 from lab import experiments, widgets
 from lab._numba import cuda
+from lab.operations import backends
 from lab.widgets.worker import CancelledError
 
 
@@ -247,6 +249,14 @@ def test_closing_releases_every_widget():
     before = set(registry)
     explorer(double).close()
     assert set(registry) == before
+
+
+def test_stand_ins_are_only_timed_even_with_a_gpu(monkeypatch):
+    monkeypatch.setattr(backends, "choose", lambda backend: SimpleNamespace(name="gpu"))
+    x = np.broadcast_to(np.float32(0), 2**22)
+    run = experiments.own_kernel(double, inputs=(x, x), launch=(2**14, 256), reference=None)
+    assert run.only_timed
+    assert run.prediction.dram_bytes >= 4 * x.size
 
 
 @pytest.mark.gpu
