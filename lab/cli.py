@@ -160,6 +160,9 @@ def _grade(options: argparse.Namespace) -> None:
 
 def _open(options: argparse.Namespace) -> int:
     directory = options.directory
+    if version("ipywidgets").startswith("7."):  # the lab allows it for Colab's sake
+        advice = f"{sys.executable} -m pip install --upgrade ipywidgets"
+        raise _MistakeError(f"JupyterLab cannot show the widgets of ipywidgets 7; run: {advice}")
     if directory == _COURSE and any(Path().glob("01_tour.ipynb")):
         directory = options.directory = Path()
     _init(options)

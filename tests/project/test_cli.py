@@ -99,6 +99,12 @@ def test_no_command_lays_out_the_course_and_opens_it_on_loopback(tmp_path, monke
     assert os.path.samefile("01_tour.ipynb", tmp_path / "kernel-lab-course" / "01_tour.ipynb")
 
 
+def test_jupyterlab_is_not_opened_with_widgets_that_it_cannot_show(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(cli, "version", lambda name: "7.7.1")
+    assert cli.main(["open", str(tmp_path / "course")]) == 1
+    assert "pip install --upgrade ipywidgets" in capsys.readouterr().err
+
+
 def test_run_simulates_a_script_and_reports_its_fault(tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT)
     assert command("-m", "lab", "run", "--sim", script, "4").stdout == "28.0\n"
