@@ -60,7 +60,7 @@ def _order(array: Any) -> Any:
 
 
 def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Any = None) -> Any:
-    if hasattr(obj, "__cuda_array_interface__"):
+    if is_cuda_array(obj):
         obj = as_cuda_array(obj)
         if to is None:
             return obj
@@ -88,7 +88,7 @@ def device_array(
 
 
 def device_array_like(ary: Any, stream: Any = 0) -> DeviceArray:
-    ary = as_cuda_array(ary) if is_cuda_array(ary) else ary
+    ary = as_cuda_array(ary) if is_used_in_place(ary) else ary
     return device_array(ary.shape, ary.dtype, order=_order(ary), stream=stream)
 
 
@@ -96,7 +96,7 @@ def auto_device(
     obj: Any, stream: Any = 0, copy: bool = True, user_explicit: bool = False
 ) -> tuple[Any, bool]:
     """The array on the device, and whether it is a new one."""
-    return to_device(obj, stream, copy), not hasattr(obj, "__cuda_array_interface__")
+    return to_device(obj, stream, copy), not is_cuda_array(obj)
 
 
 def pinned_array(
@@ -141,8 +141,12 @@ def mapped(*arylist: np.ndarray, stream: Any = 0) -> Iterator[Any]:
 
 
 def is_cuda_array(obj: Any) -> bool:
+    return hasattr(obj, "__cuda_array_interface__")
+
+
+def is_used_in_place(obj: Any) -> bool:
     """Without a GPU, a CPU tensor stands for a CUDA tensor."""
-    return hasattr(obj, "__cuda_array_interface__") or on_host(obj) is not obj
+    return is_cuda_array(obj) or on_host(obj) is not obj
 
 
 def as_cuda_array(obj: Any, sync: bool = True) -> Any:
@@ -150,7 +154,7 @@ def as_cuda_array(obj: Any, sync: bool = True) -> Any:
         return obj
     if (host := on_host(obj)) is not obj:
         return host.view(MappedArray)
-    if not hasattr(obj, "__cuda_array_interface__"):
+    if not is_cuda_array(obj):
         raise TypeError(
             f"a {type(obj).__name__} has neither the CUDA array interface nor a tensor's DLPack; "
             "copy it with cuda.to_device"
@@ -164,7 +168,7 @@ def device_memset(dst: Any, val: int, size: int, stream: Any = 0) -> None:
 
 def captured(value: Any) -> Any:
     """A kernel that names an array on the device uses it in place."""
-    if isinstance(value, type | ModuleType) or not is_cuda_array(value):
+    if isinstance(value, type | ModuleType) or not is_used_in_place(value):
         return value
     array = as_cuda_array(value)
     return on_device(array) if isinstance(array, MappedArray) else array

@@ -123,7 +123,7 @@ def _on_device(kernel: Any, args: tuple[Any, ...], afterwards: AfterLaunch) -> A
     def placed(argument: Any) -> Any:
         hint = type(argument).__name__ if hasattr(argument, "to_device") else ""
         value = argument.value if hint in ("In", "Out", "InOut") else argument
-        if arrays.is_cuda_array(value):
+        if arrays.is_used_in_place(value):
             return arrays.as_cuda_array(value)
         if isinstance(value, np.void) and hint == "In":
             return value.copy()

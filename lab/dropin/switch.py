@@ -114,6 +114,8 @@ def _methods(package: str, dispatcher: Any) -> Iterator[tuple[Any, str, Any]]:
         mechanism = vectorizers.CUDAUFuncMechanism
         yield vectorizers.CUDAVectorize, "_compile_core", ufuncs.compile_core
         yield mechanism, "_broadcast", ufuncs.with_a_warning(mechanism._broadcast)
+        for ufunc in (vectorizers.CUDAUFuncDispatcher, vectorizers.CUDAGeneralizedUFunc):
+            yield ufunc, "__call__", ufuncs.taking_tensors(ufunc.__call__)
 
 
 class _EnablesWhenUnpickled:

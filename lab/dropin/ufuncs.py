@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import cuda
 
+from lab._numba import cuda
+from lab.base.arguments import on_host
 from lab.dropin import forms
 from lab.dropin.findings import warn
 
@@ -13,6 +14,13 @@ def compile_core(vectorizer: Any, signature: Any) -> tuple[Any, Any]:
     """The scalar function, and the type of its result, which a signature may leave out."""
     core = cuda.jit(signature, device=True, inline="always")(vectorizer.pyfunc)
     return core, signature.return_type or forms.compile_(core, signature).signature.return_type
+
+
+def taking_tensors(call: Any) -> Any:
+    def method(ufunc: Any, *args: Any, **options: Any) -> Any:
+        return call(ufunc, *on_host(args), **{name: on_host(x) for name, x in options.items()})
+
+    return method
 
 
 def with_a_warning(broadcast: Any) -> Any:

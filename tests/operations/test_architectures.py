@@ -48,14 +48,14 @@ def test_every_choice_fits_in_a_multiprocessor(cc):
 
 @pytest.mark.skipif(not HAS_NUMBA_CUDA, reason="needs numba-cuda")
 @pytest.mark.level(1)
-def test_every_choice_compiles():
-    """Once for each kernel, for the oldest architecture that takes it and for the newest."""
+def test_every_choice_compiles(level):
+    """Below level 2, each only for the oldest architecture that takes it and for the newest."""
     takers = {}
     for cc in hardware.ARCHITECTURES:
         for launch, arguments in planned(cc).launches:
             takers.setdefault((launch.kernel, compiler.kind_of(arguments)), []).append(cc)
     for (kernel, kinds), architectures in takers.items():
-        for cc in {architectures[0], architectures[-1]}:
+        for cc in set(architectures) if level > 1 else {architectures[0], architectures[-1]}:
             assert compiler.to_cubin(kernel, kinds, cc).startswith(b"\x7fELF")
 
 

@@ -3,6 +3,7 @@
 import gc
 import weakref
 
+import numba
 import numpy as np
 import pytest
 
@@ -78,6 +79,21 @@ def test_operations_take_tensors_and_write_into_them(dtype):
     flags = np.zeros((2, 2), bool)
     lab.compare(target, 19, "le", out=Tensor(flags))
     assert flags.tolist() == [[True, False], [True, False]]
+
+
+def test_a_ufunc_takes_tensors_as_host_arrays():
+    dropin.enable(force=True)
+    try:
+
+        @numba.vectorize(["float64(float64)"], target="cuda")
+        def halve(x):
+            return x / 2
+
+        assert halve(Tensor(np.ones(2))).tolist() == [0.5, 0.5]
+        halve(Tensor(np.ones(2)), out=Tensor(out := np.zeros(2)))
+    finally:
+        dropin.disable()
+    assert out.tolist() == [0.5, 0.5]
 
 
 def test_complex_tensors():
