@@ -53,7 +53,7 @@ def warp_of(thread):
 class Oracle:
     def __init__(self, program):
         self.races = set()  # of {(line, thread), (line, thread)}
-        self.ids, self.accesses = count(), {}
+        self.ids, self.accesses, self.replaced_by = count(), {}, {}
         self.knows = {t: Knowledge() for t in EVERYONE}
         self.fenced = {reach: {t: Knowledge() for t in EVERYONE} for reach in ("block", "grid")}
         self.released, self.signals = {}, {}
@@ -73,10 +73,11 @@ class Oracle:
                 commute = old.kind == kind != "store" or (None is not old.value == held)
                 needs_bridge = engine == "tma" != old.engine and array == "shared"
                 seen = knows.bridged if needs_bridge and old.kind != "load" else knows.before
-                if not commute and old.id not in seen:
+                is_after = old.id in seen or self.replaced_by.get(old.id) in knows.before
+                if not commute and not is_after:
                     self.races.add(frozenset({(old.line, old.thread), (self.line, thread)}))
             if (engine, kind) == ("tma", "store"):  # whoever is after it is after what it replaced
-                self.accesses[memory, byte].clear()
+                self.replaced_by |= {old.id: new.id for old in self.accesses[memory, byte]}
             self.accesses[memory, byte].append(new)
             made.add(new.id)
         if kind == "load" or engine == "tma":
@@ -191,8 +192,8 @@ class Oracle:
 
     def multicast(self, step):
         (t,) = step.threads
-        read = self.access(t, "global", 0, 4 * WORDS, "load", engine="tma")
-        for rank in step.ranks:
+        for rank in step.ranks:  # nothing promises that one read serves them all
+            read = self.access(t, "global", 0, 4 * WORDS, "load", engine="tma")
             made = self.access(t, "shared", 0, 4 * WORDS, "store", engine="tma", rank=rank)
             self.release(("mbarrier", step.number, rank), Knowledge(read | made))
 

@@ -35,6 +35,7 @@ HARMLESS = {
         "start < (row + 1) * pitch",
     ): "two threads would store the same flags",
     ("reduction/shuffle.py", "warp == 0"): "the other warps would repeat the first one's work",
+    ("matmul/mma.py", "piece == pieces - 1"): "it would wait for more than it must",
     ("matmul/persistent.py", "lane == 0"): "every lane would wait, or send the same box",
     ("matmul/persistent.py", "lane == 0 and box == 0"): "it would wait for more than it must",
     ("matmul/multicast.py", "lane == 0"): "every lane would wait",
@@ -52,7 +53,15 @@ IN_CLUSTERS = {
     "cluster_split": [
         ((21, 3300, 72, "C"), {"rows": 32, "columns": 64, "blocks": 3}),
         ((72, 900, 72, "F"), {"rows": 64, "columns": 128, "blocks": 1}),
+        ((72, 900, 72, "C"), {"rows": 160, "columns": 64, "blocks": 2}),
     ],
+}
+# ((m, k, n), tuning): k stays with one thread, or goes to more blocks than one group holds.
+SHARING_K = {
+    "sliced": [((9, 40, 9), {"tile": "128x128"})],
+    "streamk": [((9, 40, 9), {"tile": "128x128"})],
+    "matvec": [((5, 9000, 2), {"block": 64, "split": 9})],
+    "matvec_t": [((5, 9000, 2), {"block": 64, "split": 9})],
 }
 
 
@@ -60,9 +69,9 @@ def whole_numbers(*shape):
     return np.random.default_rng(sum(shape)).integers(1, 8, shape).astype(np.float32)
 
 
-def multiplies(name, m, k, n, backend):
+def multiplies(name, m, k, n, backend, **tuning):
     a, b = whole_numbers(m, k), whole_numbers(k, n)
-    return np.array_equal(lab.matmul(a, b, kernel=name, backend=backend), a @ b)
+    return np.array_equal(lab.matmul(a, b, kernel=name, backend=backend, **tuning), a @ b)
 
 
 def multiplies_halves(name, tile, batch, m, k, n, backend):
@@ -108,7 +117,8 @@ def trials(family, name):
         return [partial(multiplies_halves, name, "128x256", 2, 9, 320, 200)]
     if family is matmul:
         sizes = [(5, 3, 7)] + [(37, 70, 45), (131, 52, 132)] * (name != "dot") + [(3, 1100, 2)]
-        return [partial(multiplies, name, *size) for size in sizes]
+        more = [partial(multiplies, name, *size, **t) for size, t in SHARING_K.get(name, ())]
+        return [*(partial(multiplies, name, *size) for size in sizes), *more]
     if family is comparison:
         shapes = [((1003,), (1003,)), ((7, 13), (13,)), ((45, 37), (37,))]
         return [partial(compares, name, *pair) for pair in shapes]

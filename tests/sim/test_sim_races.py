@@ -224,7 +224,7 @@ def simulate(program):
         f"shared = cuda.shared.array({WORDS}, int32, alignment=1024)",
         f"for k in range(t, {WORDS}, {THREADS}): shared[k] = 0",
     ]
-    if any(step.op in ("await_phase", "arrive", "tma_store") for step in program):
+    if any("phases" in SOURCE.get(step.op, "") or step.op == "tma_store" for step in program):
         lines += [
             f"phases = cuda.shared.array({COUNTERS}, uint64)",
             f"if t < {COUNTERS}: ptx.barrier_init(phases, t, arrivals[cuda.blockIdx.x, t])",
