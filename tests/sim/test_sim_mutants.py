@@ -36,6 +36,14 @@ HARMLESS = {
     ): "two threads would store the same flags",
     ("reduction/shuffle.py", "warp == 0"): "the other warps would repeat the first one's work",
     ("matmul/mma.py", "piece == pieces - 1"): "it would wait for more than it must",
+    ("matmul/matvec.py", "i < max(half, 1)"): "it would also add totals that nothing reads",
+    ("matmul/matvec.py", "t & max(32 // count, 1) - 1 == 0"): _SAME_TOTAL,
+    ("matmul/matvec_t.py", "group == 0"): _SAME_TOTAL,
+    ("helpers/handover.py", "members > 1"): "a lone block would hand over to itself",
+    (
+        "matmul/streamk.py",
+        "after if hand_over(totals, slots, tickets, first + nth, sharer - first, parts):",
+    ): "a block that goes on to another tile has just met in `hand_over`",
     ("matmul/persistent.py", "lane == 0"): "every lane would wait, or send the same box",
     ("matmul/persistent.py", "lane == 0 and box == 0"): "it would wait for more than it must",
     ("matmul/multicast.py", "lane == 0"): "every lane would wait",
@@ -60,8 +68,8 @@ IN_CLUSTERS = {
 SHARING_K = {
     "sliced": [((9, 40, 9), {"tile": "128x128"})],
     "streamk": [((9, 40, 9), {"tile": "128x128"})],
-    "matvec": [((5, 9000, 2), {"block": 64, "split": 9})],
-    "matvec_t": [((5, 9000, 2), {"block": 64, "split": 9})],
+    "matvec": [((5, 9000, 2), {"block": 64, "split": 16})],
+    "matvec_t": [((5, 9000, 2), {"block": 64, "split": 16})],
 }
 
 
