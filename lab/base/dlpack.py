@@ -103,12 +103,12 @@ def on_host(value: Any) -> Any:
         return np.empty(shape, dtype)
     if not address:
         raise BufferError(f"this {type(value).__name__} has no memory of its own to read")
-    array = _at(address, dtype.itemsize, shape, strides, keep=capsule).view(dtype)
+    array = elements_at(address, dtype.itemsize, shape, strides, keep=capsule).view(dtype)
     array.flags.writeable = is_writable and not is_negated
     return array
 
 
-def _at(address: int, itemsize: int, shape: Any, strides: Any, keep: Any) -> np.ndarray:
+def elements_at(address: int, itemsize: int, shape: Any, strides: Any, keep: Any) -> np.ndarray:
     layout = {"shape": shape, "strides": strides, "typestr": f"|V{itemsize}"}
     interface = {"data": (address, False), "version": 3, **layout}
     return np.asarray(SimpleNamespace(__array_interface__=interface, keep=keep))
@@ -116,7 +116,7 @@ def _at(address: int, itemsize: int, shape: Any, strides: Any, keep: Any) -> np.
 
 def capsule_of(view: View, device_id: int) -> Any:
     """NumPy builds the capsule, and keeps the memory alive for it. It never reads the address."""
-    elements = _at(view.address, view.dtype.itemsize, view.shape, view.strides, keep=view)
+    elements = elements_at(view.address, view.dtype.itemsize, view.shape, view.strides, keep=view)
     capsule = elements.view(f"u{view.dtype.itemsize}").__dlpack__()
     tensor, _ = _contents(capsule)
     tensor.device_type, tensor.device_id, tensor.code = CUDA, device_id, _CODES[view.dtype]

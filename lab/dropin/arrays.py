@@ -3,14 +3,14 @@
 from abc import ABC
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numba.cuda.api import config
 from numpy.lib.array_utils import byte_bounds
 
-from lab.base.dlpack import on_host
+from lab.base.dlpack import elements_at, on_host
 from lab.base.dtypes import BFLOAT16
 from lab.dropin.device import Stream
 from lab.sim.runtime.arguments import on_device
@@ -185,14 +185,11 @@ def from_cuda_array_interface(desc: dict[str, Any], owner: Any = None, sync: boo
         stream.synchronize()
     if 0 in desc["shape"]:
         return device_array(desc["shape"], dtype)
-    layout = {"shape": tuple(desc["shape"]), "strides": desc.get("strides"), "version": 3}
-    layout |= {"typestr": f"|V{dtype.itemsize}", "data": (address or 0, False)}
+    shape, strides = tuple(desc["shape"]), desc.get("strides")
     for lent in list(LENT.values()):
         low, high = byte_bounds(lent.raw if isinstance(lent, Buffer) else lent)
         if low <= (address or 0) < high:
-            elements = np.asarray(SimpleNamespace(__array_interface__=layout, keep=lent)).view(
-                dtype
-            )
+            elements = elements_at(address, dtype.itemsize, shape, strides, keep=lent).view(dtype)
             first, last = byte_bounds(elements)
             if first < low or last > high:
                 raise ValueError("this array interface describes more memory than was allocated")
