@@ -28,7 +28,7 @@ except Exception as error:  # a broken install fails in too many ways to list
 # So can the stand-in that NUMBA_ENABLE_CUDASIM puts in its place.
 HAS_NUMBA_CUDA = cuda.implementation == "NVIDIA" and hasattr(cuda, "threadIdx")
 
-MLIR = "numba_cuda_mlir"  # numba-cuda's successor. It is never imported for its own sake
+MLIR = "numba_cuda_mlir"  # numba-cuda's successor, which need not be installed
 # The modules that a kernel may know as `cuda`.
 HOMES = ("numba.cuda", f"{MLIR}.cuda", f"{MLIR}.numba_cuda")
 

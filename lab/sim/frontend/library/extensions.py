@@ -6,7 +6,7 @@ from importlib import import_module
 from types import FunctionType
 from typing import Any
 
-from lab._numba import mark_jitable, overloads_of, overloads_of_attribute
+from lab._numba import MLIR, mark_jitable, overloads_of, overloads_of_attribute
 from lab.sim.errors import Refusal
 from lab.sim.frontend.emitter import Emitter, Value
 from lab.sim.frontend.registry import FINDERS, METHODS, Rule
@@ -18,8 +18,8 @@ _TARGETS = ("cuda", "gpu", "generic")
 
 
 def _types_for(template: Any) -> Any:
-    is_mlir = any(c.__module__.startswith("numba_cuda_mlir") for c in template.__mro__)
-    return import_module("numba_cuda_mlir.numba_cuda.types") if is_mlir else TYPES
+    is_mlir = any(c.__module__.startswith(MLIR) for c in template.__mro__)
+    return import_module(f"{MLIR}.numba_cuda.types") if is_mlir else TYPES
 
 
 def _as_device_function(body: Any) -> Any:
