@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 Capability: TypeAlias = tuple[int, int]
 
@@ -121,3 +121,14 @@ def occupancy(
         "given" if registers else "not counted",
     )
     return Occupancy(fits[limited_by], resident, fraction, limited_by, registers, origin)
+
+
+def most_threads(launch_bounds: Any) -> int:
+    """In a block of a kernel that `cuda.jit` was given these bounds for, or None."""
+    bounded = launch_bounds[0] if isinstance(launch_bounds, tuple) else launch_bounds
+    return bounded or MAX_THREADS_PER_BLOCK
+
+
+def resident_blocks(threads: int, shared_bytes: int, cc: Capability) -> int:
+    """How many such blocks a whole GPU holds at once, if registers do not run out."""
+    return occupancy(threads, shared_bytes, cc=cc).blocks * architecture(cc).multiprocessors

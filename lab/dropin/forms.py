@@ -29,8 +29,7 @@ _owners: WeakSet[Any] = WeakSet()
 
 
 def most_threads(kernel: Any) -> int:
-    bounds = kernel.targetoptions.get("launch_bounds") or hardware.MAX_THREADS_PER_BLOCK
-    return bounds[0] if isinstance(bounds, tuple) else bounds
+    return hardware.most_threads(kernel.targetoptions.get("launch_bounds"))
 
 
 class Form:
@@ -71,8 +70,7 @@ class Form:
     def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
         """As many as the simulator launches. A GPU may take fewer, for want of registers."""
         threads = prod(dimensions(blockdim, "block", hardware.MAX_BLOCK))
-        fit = hardware.occupancy(threads, self.shared_mem_per_block + dynsmemsize)
-        return fit.blocks * hardware.architecture(_CC).multiprocessors
+        return hardware.resident_blocks(threads, self.shared_mem_per_block + dynsmemsize, _CC)
 
     @property
     def regs_per_thread(self) -> int:

@@ -76,9 +76,8 @@ class LaunchState:
 
     def check_resources(self, launch_bounds: Any) -> None:
         kernel, threads = self.program.kernel.site, prod(self.block)
-        bounded = launch_bounds[0] if isinstance(launch_bounds, tuple) else launch_bounds
-        if threads > (most := bounded or hardware.MAX_THREADS_PER_BLOCK):
-            why = " under these launch bounds" if bounded else ""
+        if threads > (most := hardware.most_threads(launch_bounds)):
+            why = " under these launch bounds" if launch_bounds else ""
             raise LaunchError(f"a block has at most {most} threads{why}, not {threads}\n  {kernel}")
         for space, most in (("shared", hardware.MAX_STATIC_SHARED), ("local", hardware.MAX_LOCAL)):
             if (size := self.program.declared_bytes(space)) > most:
@@ -110,8 +109,7 @@ class LaunchState:
             )
 
     def resident_blocks(self) -> int:
-        fit = hardware.occupancy(prod(self.block), self.total_shared, cc=self.cc)
-        return fit.blocks * hardware.architecture(self.cc).multiprocessors
+        return hardware.resident_blocks(prod(self.block), self.total_shared, self.cc)
 
     def wave_sizes(self) -> list[int]:
         """How many blocks to run together, and how many to try next if they hang."""
