@@ -129,6 +129,13 @@ def most_threads(launch_bounds: Any) -> int:
     return bounded or MAX_THREADS_PER_BLOCK
 
 
+def most_registers(launch_bounds: Any) -> int:
+    """What a thread may have, if the blocks of these bounds are to fit a multiprocessor."""
+    blocks = (*launch_bounds, 1)[1] if isinstance(launch_bounds, tuple) else 1
+    warps = round_up(ceil_div(most_threads(launch_bounds), WARP_SIZE) * blocks, 4)
+    return min(REGISTERS // (warps * WARP_SIZE) // 8 * 8, MAX_REGISTERS_PER_THREAD)
+
+
 def resident_blocks(threads: int, shared_bytes: int, cc: Capability) -> int:
     """How many such blocks a whole GPU holds at once, if registers do not run out."""
     return occupancy(threads, shared_bytes, cc=cc).blocks * architecture(cc).multiprocessors

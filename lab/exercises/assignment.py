@@ -25,6 +25,7 @@ HINT_KINDS = (
 FAULT_KINDS = (
     *("out-of-bounds", "shared-race", "global-race", "uninitialized-read"),
     *("divergent-barrier", "misaligned-access", "register-race", "absent-block"),
+    "register-count",
 )
 _PREDICTED = {"seconds", "launches"}
 

@@ -38,6 +38,7 @@ from lab.intrinsics.mma import (
     mma_tf32,
     store_matrices_transposed,
 )
+from lab.intrinsics.roles import elect_one, give_registers, take_registers
 from lab.intrinsics.scalar import (
     add_half2,
     high_half,
@@ -87,7 +88,9 @@ __all__ = [
     "copy_or_zero",
     "copy_wait",
     "copy_word_or_zero",
+    "elect_one",
     "fence_async",
+    "give_registers",
     "high_half",
     "load_matrices",
     "load_matrices_transposed",
@@ -106,6 +109,7 @@ __all__ = [
     "store_matrices_transposed",
     "store_vector",
     "sync_named",
+    "take_registers",
     "tma_load",
     "tma_load_multicast",
     "tma_prefetch_map",

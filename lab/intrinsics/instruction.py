@@ -64,6 +64,8 @@ class Machine(Protocol):
     A `place` is an element of an array, with its byte `addresses`.
     """
 
+    thread_count: int
+
     def load(self, place: Any, nbytes: int) -> np.ndarray: ...
     def store(self, place: Any, data: np.ndarray) -> None: ...
     def read_async(self, queue: Queue, place: Any, addresses: Any, nbytes: int) -> np.ndarray: ...
@@ -73,6 +75,7 @@ class Machine(Protocol):
     def commit(self, queue: Queue) -> None: ...
     def wait(self, queue: Queue, pending: int) -> None: ...
     def fence(self, what: Literal["shared", "totals"]) -> None: ...
+    def set_registers(self, count: int, takes: bool) -> None: ...
     def barriers(self, place: Any, resetting: bool = False) -> Any: ...
     def arrive_remote(self, place: Any, ranks: np.ndarray) -> None: ...
     def arrive_in_cluster(self, relaxed: bool) -> None: ...
@@ -90,6 +93,7 @@ class MachineInstruction:
     result: Any
     meaning: Callable[..., Any]
     least_cc: Capability
+    is_exclusive: bool  # later compute capabilities lack it
     team: int  # this many neighbouring threads must run it together
     flops: Any  # for each thread; like `ptx`, it may depend on the length of TOTALS
     role: Role
@@ -102,7 +106,7 @@ class MachineInstruction:
         """Why a GPU of this compute capability cannot run it."""
         if cc < self.least_cc:
             return f"{self.name} needs {sm_name(self.least_cc)} or later"
-        if self.name.startswith("wgmma") and cc != self.least_cc:
+        if self.is_exclusive and cc != self.least_cc:
             return f"{self.name} exists only on {sm_name(self.least_cc)}"
         return None
 
@@ -139,6 +143,7 @@ def instruction(
     ptx: Any,
     *operands: Any,
     cc: Capability,
+    is_exclusive: bool = False,
     result: Any = None,
     team: int = 1,
     flops: Any = 0,
@@ -154,7 +159,17 @@ def instruction(
         for attribute in ("__name__", "__qualname__", "__module__", "__doc__"):
             setattr(in_kernels_only, attribute, getattr(meaning, attribute))
         spec = MachineInstruction(
-            meaning.__name__, ptx, operands, result, meaning, cc, team, flops, role, nbytes
+            meaning.__name__,
+            ptx,
+            operands,
+            result,
+            meaning,
+            cc,
+            is_exclusive,
+            team,
+            flops,
+            role,
+            nbytes,
         )
         INSTRUCTIONS[in_kernels_only] = spec
         _compiler.register(
@@ -188,17 +203,29 @@ def _accepts(types: Any, operand: Any, given: Sequence[Any]) -> bool:
     return isinstance(given[0], types.Number | types.Boolean)
 
 
+def _shared_address(builder: Any, pointer: Any) -> Any:
+    generic = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+    return builder.ptrtoint(builder.addrspacecast(generic, ir.IntType(8).as_pointer(3)), I32)
+
+
+def _matrix_address(call: CallSite, at: int) -> Any:
+    """Without the bits that name a block in its cluster. They are cleared once for the array."""
+    builder = call.builder
+    start, element = (_shared_address(builder, p) for p in (call.array(at).data, call.pointer(at)))
+    return builder.sub(
+        element, call.asm("and.b32 $0, $1, 0xFFFC0000;", "=r,r", [start], I32, pure=True)
+    )
+
+
 def _emit(spec: MachineInstruction, call: CallSite) -> Any:
     builder, context = call.builder, call.context
     inputs: list[tuple[str, Any]] = []
     cells: list[Any] = []
     for operand, (at, *_) in spec.split(range(len(call.values))) or ():
-        if operand is Operand.SHARED:
-            shared = builder.addrspacecast(
-                builder.bitcast(call.pointer(at), ir.IntType(8).as_pointer()),
-                ir.IntType(8).as_pointer(3),
-            )
-            inputs.append(("r", builder.ptrtoint(shared, I32)))
+        if operand is Operand.SHARED and cells:  # beside totals, it is a matrix for `wgmma`
+            inputs.append(("r", _matrix_address(call, at)))
+        elif operand is Operand.SHARED:
+            inputs.append(("r", _shared_address(builder, call.pointer(at))))
         elif operand in (Operand.GLOBAL, Operand.TENSOR_MAP):
             pointer = call.pointer(at) if operand is Operand.GLOBAL else call.values[at]
             inputs.append(("l", builder.ptrtoint(pointer, I64)))

@@ -5,7 +5,7 @@ go on. Each warp's 16 rows of the totals lie in its lanes as for `mma`, eight co
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import product, starmap
 from typing import Any, TypeAlias
 
@@ -19,16 +19,16 @@ from lab.intrinsics.tma import ROW_BYTES, SWIZZLE_BYTES, swizzle
 
 WARPGROUP = 128
 BOX_BYTES = 64 * ROW_BYTES  # 64 steps along k by 64 columns
-_HOPPER = (9, 0)
 _QUEUE = Queue("wgmma_wait", by_warp=True)
 Product: TypeAlias = Callable[..., Any]
+for_a_warpgroup = partial(instruction, cc=(9, 0), is_exclusive=True, team=WARPGROUP)
 
 
 def _descriptor(name: str, operand: int, along_k: bool) -> str:
     """An address with its layout: the swizzle, and the strides between groups and boxes."""
     leading_bytes = 16 if along_k else BOX_BYTES
-    layout = 1 << 62 | SWIZZLE_BYTES >> 4 << 32 | leading_bytes >> 4 << 16
-    return f"bfe.u32 t, ${operand}, 4, 14; cvt.u64.u32 {name}, t; or.b64 {name}, {name}, {layout};"
+    low, high = leading_bytes >> 4 << 16, 1 << 30 | SWIZZLE_BYTES >> 4
+    return f"shr.u32 t, ${operand}, 4; add.u32 t, t, {low}; mov.b64 {name}, {{t, {high}}};"
 
 
 def make_wgmma(dtype: Any, a_transposed: bool = False, b_transposed: bool = False) -> Product:
@@ -92,9 +92,7 @@ def _wgmma(dtype: DType, a_transposed: bool, b_transposed: bool) -> Product:
     in a box whose rows run along k. b is 16 x n, in boxes of 64 x 64 that follow each other.
     """
     operands = Operand.TOTALS, Operand.SHARED, Operand.SHARED, dt.UINT32
-    return instruction(ptx, *operands, cc=_HOPPER, team=WARPGROUP, flops=lambda count: 32 * count)(
-        meaning
-    )
+    return for_a_warpgroup(ptx, *operands, flops=lambda count: 32 * count)(meaning)
 
 
 wgmma_float16, wgmma_bfloat16 = make_wgmma(dt.FLOAT16), make_wgmma(dt.BFLOAT16)
@@ -103,25 +101,25 @@ for _made in starmap(_wgmma, product(dt.HALVES, (False, True), (False, True))):
     globals()[_made.__name__] = _made
 
 
-@instruction("wgmma.fence.sync.aligned;", cc=_HOPPER, team=WARPGROUP)
+@for_a_warpgroup("wgmma.fence.sync.aligned;")
 def wgmma_fence(machine: Machine) -> None:
     """`wgmma_fence()`: hand the totals' registers to the tensor cores, before a batch."""
     machine.fence("totals")
 
 
-@instruction("wgmma.commit_group.sync.aligned;", cc=_HOPPER, team=WARPGROUP)
+@for_a_warpgroup("wgmma.commit_group.sync.aligned;")
 def wgmma_commit(machine: Machine) -> None:
     """`wgmma_commit()`: close a batch."""
     machine.commit(_QUEUE)
 
 
-@instruction("wgmma.wait_group.sync.aligned $0;", Operand.CONSTANT, cc=_HOPPER, team=WARPGROUP)
+@for_a_warpgroup("wgmma.wait_group.sync.aligned $0;", Operand.CONSTANT)
 def wgmma_wait(machine: Machine, pending: int) -> None:
     """`wgmma_wait(n)`: wait until all but the last n batches are done with shared memory."""
     machine.wait(_QUEUE, pending)
 
 
-@instruction("wgmma.wait_group.sync.aligned 0;", Operand.TOTALS, cc=_HOPPER, team=WARPGROUP)
+@for_a_warpgroup("wgmma.wait_group.sync.aligned 0;", Operand.TOTALS)
 def wgmma_finish(machine: Machine, totals: Any) -> None:
     """`wgmma_finish(totals, n // 2)`: wait for every batch. Only then may the totals be read."""
     machine.wait(_QUEUE, 0)

@@ -77,10 +77,11 @@ def predict_launch(
     program = compile_kernel(kernel, tuple(map(type_of, args, names)))
     refusals.check_program(program, gpu)
     budget = Budget(function.__name__, 1, 1, None)
+    bounds = options.get("launch_bounds")
     launch = LaunchState(
-        program, grid, block, int(shared_bytes), gpu.cc, False, False, budget, set()
+        program, grid, block, int(shared_bytes), gpu.cc, False, False, budget, set(), bounds
     )
-    launch.check_resources(options.get("launch_bounds"))
+    launch.check_resources()
 
     arguments = Arguments.of(args, names, program.kernel.operands)
     code = compile_code(program.kernel, tuple(arguments.layouts), bool(options.get("fastmath")))

@@ -89,8 +89,9 @@ def simulate(
             bool(options.get("debug")),
             new_budget(progress),
             arguments.buffers_in(tuple(targets)),
+            options.get("launch_bounds"),
         )
-        launch.check_resources(options.get("launch_bounds"))
+        launch.check_resources()
         fit = registers.occupancy_of(kernel, launch, _estimator)
         report = Report(function.__name__, [], [], fit, check)
 

@@ -288,6 +288,10 @@ class Operations:
             known = {"place": place, "after": path.writes["shared"], "varies": True}
             path.writes["shared"] = b.emit("store", dt.UINT32, *inputs, **known)
             return None
+        if spec.name == "elect_one":
+            lane = b.once("register", dt.INT64, detail=("laneid", 0), varies=True, low=0, high=31)
+            is_first = b.on_integers(Op.COMPARE, lane, b.integer(0), detail="eq")
+            return b.select(is_first, b.constant(np.uint32(1)), b.constant(np.uint32(0)))
         if spec.role == "arithmetic":
             detail = Intrinsic(spec, operation.flops)
             return b.items(b.emit("intrinsic", None, *inputs, detail=detail, varies=True), dtypes)

@@ -67,14 +67,14 @@ def allocated(code: FlatKernel, threads: int, options: dict[str, Any]) -> tuple[
     """A thread's registers and its spilled bytes, under the options of `cuda.jit`."""
     allowed = _allowed_registers(options, threads)
     registers = min(max(code.registers, _LEAST_REGISTERS), allowed)
+    intrinsics = (node for node in code.nodes() if node.kind == "intrinsic")
+    taken = [int(n.args[0].value) for n in intrinsics if n.detail.spec.name == "take_registers"]
+    if taken:  # the block starts with all that it may have, and shares them out
+        registers, allowed = allowed, max(taken)
     return registers, 4 * max(code.held_registers - allowed, 0)
 
 
 def _allowed_registers(options: dict[str, Any], threads: int) -> int:
     """Without launch bounds, a kernel that takes more than this could not start at all."""
-    bounds = options.get("launch_bounds") or threads
-    most_threads, blocks = (*bounds, 1)[:2] if isinstance(bounds, tuple) else (bounds, 1)
-    warps = hardware.round_up(hardware.ceil_div(most_threads, hardware.WARP_SIZE) * blocks, 4)
-    fitting = hardware.REGISTERS // (warps * hardware.WARP_SIZE) // 8 * 8
-    most = options.get("max_registers") or hardware.MAX_REGISTERS_PER_THREAD
-    return max(min(fitting, most, hardware.MAX_REGISTERS_PER_THREAD), _LEAST_REGISTERS)
+    fitting = hardware.most_registers(options.get("launch_bounds") or threads)
+    return max(min(fitting, options.get("max_registers") or fitting), _LEAST_REGISTERS)

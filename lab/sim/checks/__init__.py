@@ -5,6 +5,7 @@ from lab.sim.checks.barriers import BarrierCheck
 from lab.sim.checks.bounds import BoundsCheck
 from lab.sim.checks.clusters import ClusterCheck
 from lab.sim.checks.races import RaceCheck
+from lab.sim.checks.registers import RegisterCheck
 from lab.sim.checks.totals import TotalsCheck
 from lab.sim.checks.unwritten import UnwrittenCheck
 from lab.sim.runtime.launch import LaunchState
@@ -19,3 +20,5 @@ def attach(launch: LaunchState) -> None:
     BarrierCheck(launch)
     if any(Operand.TOTALS in instruction.operands for instruction in launch.program.instructions):
         TotalsCheck(launch)
+    if any(instruction.name.endswith("_registers") for instruction in launch.program.instructions):
+        RegisterCheck(launch)

@@ -14,7 +14,7 @@ from lab.sim.runtime.access import Access, BoxAccess, Kind
 from lab.sim.runtime.addresses import TOGETHER, check_alignment
 from lab.sim.runtime.asynchrony import Batches, MBarriers
 from lab.sim.runtime.code import Frame
-from lab.sim.runtime.events import Fenced, Trouble, report
+from lab.sim.runtime.events import Fenced, RegistersSet, Trouble, report
 from lab.sim.runtime.group import Group
 from lab.sim.runtime.memory import ArrayRef, Overrun
 
@@ -46,6 +46,7 @@ class GroupMachine:
             self.wave, [Frame(f.code, [], f.block) for f in group.frames], group.mask
         )
         self.group.site = group.site
+        self.thread_count = group.count
 
     def _stretch(
         self, kind: Kind, place: Place, addresses: np.ndarray, nbytes: int, channel: Any = None
@@ -149,6 +150,9 @@ class GroupMachine:
 
     def fence(self, what: str) -> None:
         self.wave.launch.emit(Fenced(self.group, what))
+
+    def set_registers(self, count: int, takes: bool) -> None:
+        self.wave.launch.emit(RegistersSet(self.group, count, takes))
 
     def barriers(self, place: Place, resetting: bool = False) -> MBarriers:
         """Setting an mbarrier up is a store to it, and any other use a load."""

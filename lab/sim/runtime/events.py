@@ -76,6 +76,14 @@ class Fenced(NamedTuple):
     what: Any
 
 
+class RegistersSet(NamedTuple):
+    """Threads go up to so many registers if they take, and otherwise down."""
+
+    group: Group
+    registers: int
+    takes: bool
+
+
 class Waited(NamedTuple):
     """For each thread, the work that it put on a queue up to this time is over."""
 

@@ -55,6 +55,7 @@ class LaunchState:
     debug: bool
     budget: Budget
     written: set[Buffer]
+    launch_bounds: Any  # as `cuda.jit` was given them, or None
     turns: int = 1  # -1 gives atomics their turns in the opposite order, and prints nothing
     is_rehearsal: bool = False  # it leaves global memory as it is, and prints nothing
 
@@ -74,10 +75,10 @@ class LaunchState:
         block, thread = divmod(thread_id, 1 << self.block_bits)
         return Thread(_position(block, self.grid), _position(thread, self.block))
 
-    def check_resources(self, launch_bounds: Any) -> None:
+    def check_resources(self) -> None:
         kernel, threads = self.program.kernel.site, prod(self.block)
-        if threads > (most := hardware.most_threads(launch_bounds)):
-            why = " under these launch bounds" if launch_bounds else ""
+        if threads > (most := hardware.most_threads(self.launch_bounds)):
+            why = " under these launch bounds" if self.launch_bounds else ""
             raise LaunchError(f"a block has at most {most} threads{why}, not {threads}\n  {kernel}")
         for space, most in (("shared", hardware.MAX_STATIC_SHARED), ("local", hardware.MAX_LOCAL)):
             if (size := self.program.declared_bytes(space)) > most:
