@@ -9,7 +9,7 @@ import numpy as np
 
 from lab.base import hardware
 from lab.prediction.compiler import costs
-from lab.prediction.compiler.code import ALLOCATION_BITS, Cost, FlatKernel, Node, split
+from lab.prediction.compiler.code import ALLOCATION_BITS, Cost, FlatKernel, Node, RolledLoop, split
 from lab.prediction.demands import FLOAT64, ISSUE, L1, L2, PIPES, SCHEDULERS, TENSOR, UNITS, Pricer
 from lab.prediction.gpus import GpuProfile
 from lab.prediction.latency import Schedule
@@ -185,8 +185,7 @@ def _block_times(
     visits, times, waits = sample.visits, 0, 0
     for loop in (None, *code.loops):
         own = [region.number for region in code.regions if region.loop is loop]
-        in_step = any(node.kind == "barrier" for n in own for node in code.regions[n].nodes)
-        counts = visits[own]
+        counts, in_step = visits[own], _meet_often(code, visits, loop)
         demand = counts.sum(axis=2).T @ demands[own]
         busy, warps = _busy(demand), np.maximum(counts.any(axis=0).sum(axis=1), 1)
         # A warp has its scheduler's part of each pipe, but the whole of L1 and what lies behind it.
@@ -195,7 +194,7 @@ def _block_times(
             counts = np.broadcast_to(counts.max(axis=2, keepdims=True), counts.shape)
         by_warp = np.einsum("rbw,r->bw", counts, latencies[own])
         slowest = np.maximum(by_warp.max(axis=1), 1e-9)
-        is_held = in_step or (loop and any(n.kind == "barrier" for n in _around(code, loop)))
+        is_held = in_step or (loop and _meet_often(code, visits, loop.outer))
         mine = np.minimum(_busy(demand * part), slowest)
         overlap = _PHASES_OVERLAP if is_held else _WAITS_OVERLAP
         time = mine + together([busy - mine, slowest - mine], overlap)
@@ -203,5 +202,8 @@ def _block_times(
     return np.max(times, axis=1), np.max(waits, axis=1)
 
 
-def _around(code: FlatKernel, loop: Any) -> list[Node]:
-    return [n for region in code.regions if region.loop is loop.outer for n in region.nodes]
+def _meet_often(code: FlatKernel, visits: np.ndarray, loop: RolledLoop | None) -> bool:
+    """Whether the loop has a barrier of its own, which a good part of its rounds reach."""
+    own = (region for region in code.regions if region.loop is loop)
+    met = [visits[r.number].max() for r in own if any(n.kind == "barrier" for n in r.nodes)]
+    return bool(met) and (loop is None or 4 * max(met) >= visits[loop.last].max())
