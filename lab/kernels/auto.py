@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from lab.base.dtypes import HALVES
-from lab.kernels.helpers import ring_times, schedules
+from lab.kernels.helpers import piece_times, ring_times, schedules
 
 if TYPE_CHECKING:
     from lab.kernels.comparison import Comparison
@@ -26,12 +26,14 @@ def for_matmul(problem: "Matmul") -> Iterator[str]:
     else:
         matrix_k_contiguous = not problem.a_transposed if m >= n else problem.b_transposed
         matvec = "matvec" if matrix_k_contiguous else "matvec_t"
+        on_hopper = problem.dtype in HALVES and problem.cc == (9, 0)
         # With more vectors than this, their arithmetic takes longer than the matrix takes to read.
-        if k >= 32 and min(m, n) <= (2 if problem.dtype in HALVES else 8):
+        is_skinny = min(m, n) <= (2 if problem.dtype in HALVES else 8)
+        if k >= 32 and is_skinny and not (on_hopper and _is_read_faster_by_tiles(problem)):
             yield matvec
-        if k >= 16 and max(m, n) >= 32 and problem.dtype in HALVES:
-            both = ring_times.best_multicast(problem), ring_times.best_split(problem)
-            yield min(both, key=lambda estimate: estimate.microseconds).rung
+        if k >= 16 and max(m, n) >= 32 and on_hopper:
+            rules = ring_times.best_multicast, ring_times.best_split, piece_times.best
+            yield min(best(problem) for best in rules).rung
         if min(m, k, n) >= 32:
             yield from ("persistent", "mma")
         if k >= 16 and m * n >= 512:
@@ -44,6 +46,14 @@ def for_matmul(problem: "Matmul") -> Iterator[str]:
             yield "tiled"
     yield "naive"
     yield from ("persistent", "mma", "warp", "dot")  # for parameters that those do not have
+
+
+def _is_read_faster_by_tiles(problem: "Matmul") -> bool:
+    """On a large matrix, `matvec` falls behind with single halves, and with a second vector."""
+    alignments = problem.a_alignment, problem.b_alignment
+    matrix, vectors = alignments if problem.m >= problem.n else alignments[::-1]
+    is_large = problem.k * max(problem.m, problem.n) >= 1 << 22
+    return is_large and (matrix == 2 or (min(problem.m, problem.n) == 2 and vectors == 16))
 
 
 def for_comparison(problem: "Comparison") -> Iterator[str]:

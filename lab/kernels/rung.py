@@ -46,6 +46,9 @@ class Parameter:
         is_plain = isinstance(value, Integral | str) and not isinstance(value, bool)
         return is_plain and value in self.choices
 
+    def default_for(self, problem: Problem) -> Any:
+        return self.default(problem) if callable(self.default) else self.default
+
     def describe(self) -> str:
         if isinstance(self.choices, range):
             return f"{self.choices[0]} to {self.choices[-1]}"
@@ -95,11 +98,11 @@ class Rung:
                     f"{name}={value!r} does not work for kernel {self.name!r}: {parameter.why}; "
                     f"choose from {parameter.describe()}"
                 )
-        defaults = {
-            name: p.default(problem) if callable(p.default) else p.default
+        given = {name: v if isinstance(v, str) else int(v) for name, v in tuning.items()}
+        asked = {
+            name: given[name] if name in given else p.default_for(problem)
             for name, p in self.parameters.items()
         }
-        asked = defaults | {name: v if isinstance(v, str) else int(v) for name, v in tuning.items()}
         return asked | self.substitutes(problem, **asked)
 
 

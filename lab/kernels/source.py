@@ -147,7 +147,7 @@ def _spelling(value: Any) -> str | None:
         return re.sub(r"\binf\b", "np.inf", repr(value))
     if isinstance(value, type) and value.__module__ == "numpy":
         return f"np.{value.__name__}"
-    return repr(value) if isinstance(value, int | float | str | tuple) else None
+    return repr(value) if isinstance(value, int | float | str | tuple | dict) else None
 
 
 def _import(name: str, value: Any) -> str:

@@ -18,7 +18,7 @@ import lab
 from lab import testing
 from lab.base import dtypes as dt
 from lab.base.hardware import MAX_GRID
-from lab.kernels.helpers import products
+from lab.kernels.helpers import schedules
 from lab.kernels.matmul import LADDER
 from lab.operations import matmul
 from lab.operations.call import Call
@@ -244,6 +244,8 @@ def test_transposed_operands(rung, dtype, transposed, backend):
         ((2, 70, 330, 131), "multicast", {"rows": 48, "cluster": "2x1", "split": 4}),
         ((1, 24, 1300, 64), "multicast", {"cluster": "1x2", "split": 128}),
         ((530, 16, 70, 64), "multicast", {"rows": 16, "columns": 64, "cluster": "1x1"}),
+        ((1, 136, 130, 264), "multicast", {"rows": 48, "columns": 64, "cluster": "2x4"}),
+        ((1, 100, 130, 72), "multicast", {"rows": 16, "cluster": "4x2", "split": 2}),
         ((1, 170, 300, 70), "cluster_split", {"rows": 160, "columns": 64, "blocks": 3}),
         ((1, 200, 130, 64), "cluster_split", {"rows": 224, "columns": 64, "blocks": 1}),
         ((2, 90, 700, 20), "cluster_split", {"rows": 24, "columns": 128, "blocks": 8}),
@@ -254,10 +256,40 @@ def test_clusters_of_several_tiles_and_parts(shape, kernel, tuning, backend):
     check_matmul(*matrices(shape, dt.FLOAT16), backend, kernel, **tuning)
 
 
+@pytest.mark.level(1)
+@pytest.mark.arch("sm_90")
+@pytest.mark.parametrize("k", [40, 330], ids=["shallow", "deep"])
+@pytest.mark.parametrize(("rows", "columns"), [(80, 64), (256, 128), (144, 192)])
+def test_a_tile_is_stored_during_the_next(rows, columns, k, backend):
+    """Each block takes three tiles, of which the last has moved up."""
+    if backend.name == "sim":
+        backend.multiprocessors = 2
+    m, n = 3 * rows - 40, columns * backend.multiprocessors - 8
+    a, b = matrices((1, m, k, n), dt.BFLOAT16)
+    tuning = {"rows": rows, "columns": columns, "cluster": "1x2", "split": 1}
+    for left in (a, stored_transposed(a)):
+        check_matmul(left, b, backend, "multicast", **tuning)
+
+
+@pytest.mark.level(1)
+@pytest.mark.arch("sm_80")
+@pytest.mark.parametrize("transposed", ["", "ab"])
+@pytest.mark.parametrize("size", [131, 134, 132, 136])
+def test_unaligned_rows_are_read_in_place(size, transposed, backend):
+    a, b = matrices((2, size, size, size), dt.FLOAT16)
+    a, b = (stored_transposed(x) if transposed else x for x in (a, b))
+    call = Call(backend, {"tile": "64x64", "split": 2})
+    result = matmul.run(call, a, b, "unaligned", None, None)
+    testing.assert_within_bound(result, testing.expect_matmul(a, b, depth=call.choice.depth))
+    if backend.name == "sim":
+        (report,) = backend.reports
+        assert report.kernel == "unaligned"
+
+
 @pytest.mark.arch("sm_80")
 @pytest.mark.parametrize("kernel", ["sliced", "streamk"])
 def test_crooked_rows_that_are_worth_a_straight_copy(kernel, backend, monkeypatch):
-    monkeypatch.setattr(products, "_TERMS_WORTH_A_COPY", 1)
+    monkeypatch.setattr(schedules, "_TERMS_WORTH_A_COPY", 1)
     a, b = matrices((2, 129, 9, 131), dt.FLOAT32)
     call = Call(backend, {"tile": "64x64"})
     result = matmul.run(call, stored_transposed(a), b, kernel, None, None)

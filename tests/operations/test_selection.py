@@ -57,6 +57,26 @@ def test_matmul(name, shape, wanted):
 
 
 @pytest.mark.parametrize(
+    ("left", "right", "wanted"),
+    [
+        ((16, 768), (768, 50257), "unaligned"),
+        ((1, 4097), (4097, 4097), "unaligned"),
+        ((1, 301), (301, 301), "matvec_t"),
+        ((2, 4096), (4096, 4096), "cluster_split"),
+        ((4096, 4096), (4096, 2), "matvec"),  # the vectors would need a copy
+        ((96, 197, 197), (96, 197, 64), "unaligned"),
+        ((4097, 4097), (4097, 4097), "multicast"),  # so much work is worth a copy
+    ],
+    ids=str,
+)
+def test_halves_by_where_their_rows_start(left, right, wanted):
+    call = planning("gpu")
+    a, b = np.empty(left, np.float16), np.empty(right, np.float16)
+    matmul.run(call, a, b, "auto", None, None)
+    assert call.choice.rung.name == wanted
+
+
+@pytest.mark.parametrize(
     ("name", "right", "wanted"),
     [
         ("gpu", np.ones((64, 64)), "vector"),

@@ -536,6 +536,27 @@ def test_a_multicast_spares_l2_and_nothing_else():
         assert shared[limit] == pytest.approx(each[limit], rel=0.15)
 
 
+def test_an_elected_lane_does_its_work():
+    @cuda.jit
+    def elected(x):
+        if ptx.elect_one():
+            x[cuda.grid(1)] = 1
+
+    @cuda.jit
+    def first(x):
+        if cuda.laneid == 0:
+            x[cuda.grid(1)] = 1
+
+    found, wanted = (lab.predict_kernel(k, 4096, 256, LONG).resources for k in (elected, first))
+    assert found["l2"] == wanted["l2"] > 0
+
+
+def test_registers_that_are_taken_do_not_spill():
+    found = lab.predict(lab.matmul, HALVES, HALVES, kernel="multicast", rows=256, columns=128)
+    (launch,) = found.launches
+    assert (launch.occupancy.registers, launch.spilled_bytes) == (168, 0)
+
+
 def test_stmatrix_pays_for_its_bank_conflicts():
     def seconds_in_l1(pitch):
         @cuda.jit

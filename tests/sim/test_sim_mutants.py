@@ -46,11 +46,13 @@ HARMLESS = {
     ): "a block that goes on to another tile has just met in `hand_over`",
     ("matmul/persistent.py", "lane == 0"): "every lane would wait, or send the same box",
     ("matmul/persistent.py", "lane == 0 and box == 0"): "it would wait for more than it must",
-    ("matmul/multicast.py", "lane == 0"): "every lane would wait",
+    ("helpers/outboxes.py", "lane == 0"): "every lane would wait",
     ("matmul/multicast.py", "blocks > 1"): _CLUSTER_OF_ONE,
+    ("matmul/multicast.py", "cuda.threadIdx.x == 32 * warps"): "all would prefetch the maps",
+    ("matmul/multicast.py", "warp == warps"): "every warp would work out the first corner",
+    ("helpers/ring.py", "blocks > 1", "multicast"): _CLUSTER_OF_ONE,
     ("matmul/cluster_split.py", "blocks > 1"): _CLUSTER_OF_ONE,
     ("matmul/cluster_split.py", "t == consumers"): "every thread would prefetch the maps",
-    ("helpers/ring.py", "down * across > 1", "multicast"): _CLUSTER_OF_ONE,
 }
 # ((m, k, n, order), tuning): with a cluster and without, and in both layouts.
 IN_CLUSTERS = {
@@ -63,6 +65,7 @@ IN_CLUSTERS = {
         ((72, 900, 72, "F"), {"rows": 64, "columns": 128, "blocks": 1}),
         ((72, 900, 72, "C"), {"rows": 160, "columns": 64, "blocks": 2}),
     ],
+    "unaligned": [((70, 331, 67, "C"), {"tile": "64x64", "split": s}) for s in (1, 3)],
 }
 # ((m, k, n), tuning): k stays with one thread, or goes to more blocks than one group holds.
 SHARING_K = {

@@ -16,23 +16,26 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numba import cuda
 
-from lab.base.dtypes import UINT8
+from lab.base.dtypes import UINT8, DType
 from lab.base.views import View
 from lab.intrinsics import unrolled
 from lab.kernels.helpers.numbers import DeviceFunction, Registers, Shared, device_function
 
-# A stack of matrices as one run of bytes; then its stride between matrices, and between rows.
+# A stack of matrices as one run of bytes or words; then its strides between matrices and rows.
 Flat: TypeAlias = tuple[np.ndarray, int, int]
 Span: TypeAlias = tuple[int, int]
 Cursors: TypeAlias = tuple[Registers, Registers]  # of a, and of b
 
 
-def flat(stack: View) -> tuple[View, int, int]:
+def flat(stack: View, unit: DType = UINT8) -> tuple[View, int, int]:
     """For a stack whose rows are contiguous, and whose strides are not negative."""
     strides = [step * (n > 1) for n, step in zip(stack.shape, stack.strides, strict=True)]
     last = sum((n - 1) * step for n, step in zip(stack.shape, strides, strict=True))
-    raw = replace(stack, dtype=UINT8, shape=(last + stack.dtype.itemsize,), strides=(1,))
-    return raw, strides[0], strides[1]
+    size = unit.itemsize
+    raw = replace(
+        stack, dtype=unit, shape=((last + stack.dtype.itemsize) // size,), strides=(size,)
+    )
+    return raw, strides[0] // size, strides[1] // size
 
 
 def too_deep(k: int, most: int) -> str | None:

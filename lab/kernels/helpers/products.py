@@ -27,11 +27,10 @@ from lab.kernels.helpers.numbers import (
     device_function,
     make_multiply_add,
 )
-from lab.kernels.helpers.schedules import Tile
+from lab.kernels.helpers.schedules import Tile, is_copied_in_vectors
 from lab.kernels.matmul import Matmul, Matrices
 
 STAGES = 3
-_TERMS_WORTH_A_COPY, _USES_WORTH_A_COPY = 1 << 29, 128
 WORD = 4  # bytes in an element
 Corner = tuple[int, int, int]  # a tile's matrix in the batch, its top row and its left column
 
@@ -44,12 +43,8 @@ class Feed(NamedTuple):
 
 
 def sources(problem: Matmul) -> tuple[Feed, Feed]:
-    """Crooked rows come word by word, which is slow. A large product pays for a straight copy."""
-    is_large = problem.batch * problem.m * problem.k * problem.n >= _TERMS_WORTH_A_COPY
-
     def source(k_contiguous: bool, lines: int, alignment: int, uses: int) -> Feed:
-        is_straight = alignment == 16 and lines % 4 == 0
-        in_vectors = is_straight or (is_large and uses >= _USES_WORTH_A_COPY)
+        in_vectors = is_copied_in_vectors(problem, lines, alignment, uses)
         return Feed(k_contiguous, 4 if in_vectors and not k_contiguous else 1)
 
     a = source(not problem.a_transposed, problem.m, problem.a_alignment, problem.n)
@@ -180,10 +175,11 @@ def make_multiply(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -
 
 
 @cache
-def make_write(tile: Tile) -> DeviceFunction:
+def make_write(dtype: np.dtype, tile: Tile) -> DeviceFunction:
     """A device function that stores a thread's quads."""
     (seat, down, across), in_a_row = _make_seat(tile), tile.wide // 4
     team, slices, quads = tile.team, tile.slices, tile.quads
+    number, words = accumulator(dtype).type, 4 * tile.threads
 
     @device_function
     def write(totals: Registers, c: Matrices, corner: Corner) -> None:
@@ -194,12 +190,21 @@ def make_write(tile: Tile) -> DeviceFunction:
             row, column = top + y + (i >> 2) * down + (i & 3), left + x + j * across
             if n & 3 == 0 and row < m and column < n:
                 store_vector(c, (batch, row, column), load_vector(totals, 4 * quad, 4))
-        if n & 3:  # rows of c are not aligned
+        if n & 3:  # rows of c are not aligned, so a warp lays its quads out to store neighbours
+            laid_out = cuda.shared.array(words, number, alignment=16)
+            own, lane = (cuda.threadIdx.x & 992) * 4, cuda.threadIdx.x & 31
+            below, beyond = y & (down - 1), x & (across - 1)  # the warp's corner
             for quad in unrolled(quads):
                 i, j = divmod(first + quad, in_a_row)
-                row, column = top + y + (i >> 2) * down + (i & 3), left + x + j * across
+                row = top + y - below + (i >> 2) * down + (i & 3) + 4 * (lane // across)
+                column = left + x - beyond + j * across + lane % across
+                values = load_vector(totals, 4 * quad, 4)
+                store_vector(laid_out, own + below * across // 4 + beyond, values)
+                cuda.syncwarp()  # they are all there
                 for v in unrolled(4):
-                    if row < m and column + v < n:
-                        store_vector(c, (batch, row, column + v), (totals[4 * quad + v],))
+                    value = load_vector(laid_out, own + 32 * v + lane, 1)
+                    if row + v * down // 4 < m and column < n:
+                        store_vector(c, (batch, row + v * down // 4, column), value)
+                cuda.syncwarp()  # and all have been read
 
     return write

@@ -1,57 +1,82 @@
 """Which tile and cluster finish first, for the two rungs that multiply on the ring.
 
-This is a rule of thumb that takes milliseconds, where `lab.predict` takes a second. Its times are
-microseconds, fitted to an H100 and an H200. Only their order matters.
+This is a rule of thumb that takes milliseconds, where `lab.predict` takes a second. It works out
+all candidates at once, in arrays. Its times are microseconds, fitted to an H200.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import product
-from math import gcd, prod
+from math import gcd
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from lab.base.hardware import ceil_div, round_up
+from lab.kernels.helpers.estimates import Pick, fastest, together
 
 if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
 
 MULTICAST_ROWS, MULTICAST_COLUMNS = range(16, 257, 16), (64, 128, 192)
 MULTICAST_SPLITS = range(1, 129)
-CLUSTERS = {"1x1": (1, 1), "1x2": (1, 2), "2x1": (2, 1), "2x2": (2, 2)}
+CLUSTERS = {f"{y}x{x}": (y, x) for y, x in product((1, 2, 4), repeat=2) if y * x <= 8}
 SPLIT_ROWS = 8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 224, 256
 SPLIT_COLUMNS, SPLIT_BLOCKS = (64, 128), range(1, 9)
 ROOMY_ROWS = 128  # higher tiles have no room for their totals beside the stages
+SHARED_BYTES = 226 * 1024  # what sm_90 gives a block, less room for the barriers
+MOST_STAGES = 12
+_GROUPS = 8  # of multiprocessors. A cluster lies in one, and L2 serves each through one door
 
 # One step along k takes the longest of these, or a little more.
-_MULTIPLY = 1.6e-5  # for an element of the tile
-_READ = 6.2e-4  # for a row of a box that a warpgroup reads from shared memory
-_FETCH, _FETCH_FROM_L2 = 4.5e-4, 7.7e-6  # for a row of a box: in a block, and in the whole GPU
-_STEP, _STEP_IN_A_CLUSTER, _BOX = 0.091, 0.059, 0.014  # the barriers, and each copy's instruction
+_MULTIPLY = 1.87e-5  # an element of the tile
+_PAUSE, _LONELY = 0.015, 0.019  # between steps; more for a single warpgroup in a cluster
+_COOLER, _COOLEST = 0.5, 0.06  # a faster clock makes up so much for idle ones; and at most
+_READ, _WRITE = 1.8e-4, 1.3e-4  # a row of a box, in shared memory
+_FETCH, _FILL = 6.2e-4, 1e-3  # a row that a block asks for; more, if it lies outside
+_THIN, _TINY = 0.12, 0.13  # a box whose rows are cut short; more, if to 16 bytes
+_FETCH_FROM_L2, _MERGED = 1.4e-5, 0.8  # a row, in the whole GPU; the repeats that a door merges
+_STEP, _WARPGROUP, _IN_A_CLUSTER = 0.08, 0.05, 0.038  # the loop's own instructions
+_LATENCY = 0.91  # from a stage's release until it is full again
 
-_STRADDLE, _FILL, _THIN = 8.1e-4, 2.4e-3, 0.14  # a row across lines; outside; rows cut short
-_CROOKED = {128: 0, 64: 0.33, 32: 0.67, 16: 1}  # by the bytes that an operand's rows are aligned to
-_DRAM, _DRAM_ALONE = 2.6e-7, 7.3e-6  # a byte: for the whole GPU, and for a block
-_LONELY = 1.05  # a single warpgroup has no other to cover its waits for the cluster
-_OVERLAP = 2.8
-_TOTAL = 1.6e-4  # to store an element of the tile by itself, and not through TMA
+# What a row costs more, by the bytes that it is aligned to: in a block, and as a share in L2.
+_CROOKED = {128: (0, 0), 64: (4.1e-4, 0.22), 32: (4.1e-4, 0.22), 16: (1.2e-3, 0.65)}
+_DRAM, _DRAM_ALONE = 2.3e-7, 3.7e-6  # a byte: for the whole GPU, and for a block
+_CACHED, _READ_AGAIN = 4e7, 0.083  # bytes that L2 keeps; of more, what later waves miss
+_LAUNCH, _FIRST_ROW, _CLUSTER_LAUNCH = 3.6, 0.003, 0.18
+_STORE, _STORED, _STORED_CROOKED, _BETWEEN_TILES = 1.1, 2e-5, 1.38, 0.74
+_PART, _ADDING, _ADDED = 5.6e-5, 3.3, 2e-6  # a total of a part of k; the kernel that adds; a total
+_SWAP, _SWAPPED, _SENDER, _ENDING, _RESTART = 0.33, 1.4e-4, 0.063, 0.91, 1.9  # in `cluster_split`
+_COPY, _COPIED = 2.5, 1.1e-6  # a launch that copies an operand or crops c, and an element
 
 
-class RingChoice(NamedTuple):
-    microseconds: float
-    rung: str
-    settings: dict[str, Any]
+class _Tiles(NamedTuple):
+    """Candidates, with an entry for each. A cluster's blocks lie along m, n and k."""
+
+    rows: Any
+    columns: Any
+    high: Any = 1
+    wide: Any = 1
+    deep: Any = 1
+    parts: Any = 1
 
 
-def clusters_at_once(problem: "Matmul", blocks: int) -> int:
-    """A cluster lies in one group of about 16 multiprocessors, so large ones leave some idle."""
+def clusters_at_once(problem: "Matmul", blocks: Any) -> Any:
+    """A group has about 16 multiprocessors, so large clusters leave some idle."""
     count = problem.multiprocessors
-    return max(count // blocks if blocks <= 2 else 16 // blocks * count * 10 // 176, 1)
+    return np.maximum(np.where(blocks <= 2, count // blocks, 16 // blocks * count * 10 // 176), 1)
 
 
 def most_rows(columns: int) -> int:
     """Three warpgroups have few registers each."""
     return 192 if columns == 192 else 256
+
+
+def resident_blocks(problem: "Matmul", rows: Any, columns: Any, blocks: Any) -> Any:
+    """Small, shallow tiles spend their time starting and ending, so blocks cover for each other."""
+    tiles = problem.batch * ceil_div(problem.m, rows) * ceil_div(problem.n, columns)
+    is_brief = (blocks == 1) & (problem.k <= 128) & (tiles >= 4 * problem.multiprocessors)
+    return np.where(is_brief, np.maximum(4 - ceil_div(rows, 64) * columns // 64, 1), 1)
 
 
 def is_narrow(problem: "Matmul") -> bool:
@@ -60,80 +85,139 @@ def is_narrow(problem: "Matmul") -> bool:
 
 def turned(problem: "Matmul") -> "Matmul":
     """c.T = b.T @ a.T"""
-    a_transposed, b_transposed = not problem.b_transposed, not problem.a_transposed
-    sides = {"m": problem.n, "n": problem.m}
-    return replace(problem, a_transposed=a_transposed, b_transposed=b_transposed, **sides)  # type: ignore[arg-type]
-
-
-@lru_cache(maxsize=256)
-def best_multicast(problem: "Matmul") -> RingChoice:
-    tiles = product(MULTICAST_ROWS, MULTICAST_COLUMNS, CLUSTERS)
-    fitting = (tile for tile in tiles if tile[0] <= most_rows(tile[1]))
-    found = (estimate for tile in fitting for estimate in _multicasts(problem, *tile))
-    return min(found, key=lambda estimate: estimate.microseconds)
-
-
-def _multicasts(problem: "Matmul", rows: int, columns: int, cluster: str) -> Iterator[RingChoice]:
-    """With k whole; then in as many parts as fill the GPU, and in half as many."""
-    (high, wide), outputs = CLUSTERS[cluster], problem.batch * problem.m * problem.n
-    tiles = max(prod(problem.grid(high * rows, wide * columns)), 1)
-    most = min(clusters_at_once(problem, high * wide) // tiles, MULTICAST_SPLITS[-1])
-    for split in sorted({1, max(most // 2, 1), max(most, 1)}):
-        if split == 1:
-            storing = 0.43 + 0.085 * (high * wide > 1) + 1.9e-5 * rows * columns
-            after = 4 + 4 * _DRAM * outputs if problem.n % 8 else 0  # to crop c
-        else:
-            storing, after = _TOTAL * rows * columns, 2.7 + split * (0.03 + 1e-7 * outputs)
-        time = _time(problem, (rows, columns), (high, wide, 1), split, storing) + after
-        settings = {"rows": rows, "columns": columns, "cluster": cluster, "split": split}
-        yield RingChoice(time, "multicast", settings)
-
-
-@lru_cache(maxsize=256)
-def best_split(problem: "Matmul") -> RingChoice:
-    found, problem = [], turned(problem) if is_narrow(problem) else problem
-    for rows, columns, blocks in product(SPLIT_ROWS, SPLIT_COLUMNS, SPLIT_BLOCKS):
-        adding = 0.7 * (blocks > 1) + _TOTAL * rows * columns
-        time = _time(problem, (rows, columns), (1, 1, blocks), 1, adding)
-        settings = {"rows": rows, "columns": columns, "blocks": blocks}
-        found.append(RingChoice(time, "cluster_split", settings))
-    return min(found, key=lambda estimate: estimate.microseconds)
-
-
-def _time(
-    problem: "Matmul", tile: tuple[int, int], cluster: tuple[int, ...], parts: int, ending: float
-) -> float:
-    """A cluster's blocks lie along m, n and k. `ending` follows each tile's last step."""
-    batch, m, k, n = problem.batch, problem.m, problem.k, problem.n
-    (rows, columns), (high, wide, deep) = tile, cluster
-    tiles = max(parts * prod(problem.grid(high * rows, wide * columns)), 1)
-    waves = ceil_div(tiles, clusters_at_once(problem, prod(cluster)))
-    busy = ceil_div(tiles, waves) * prod(cluster)
-    a_along_k, b_along_k = not problem.a_transposed, problem.b_transposed
-    a_rows = rows if a_along_k else round_up(rows, 64)
-    a_share, a_crooked = a_rows / wide, _crookedness(k if a_along_k else m)
-    b_share, b_crooked = columns / high, _crookedness(k if b_along_k else n)
-    crooked = a_share * a_crooked + b_share * b_crooked
-    outside = max(columns - (n if b_along_k else round_up(n, 64)), 0) + a_along_k * max(rows - m, 0)
-    thin = (m < 64 and not a_along_k) + (n < 64 and not b_along_k)
-    boxes = (1 if a_along_k else a_rows // 64) + (1 if b_along_k else columns // 64)
-    step = _together(
-        _MULTIPLY * rows * columns,
-        _READ * columns / 64 * (64 + rows),
-        _FETCH * (a_rows + columns) + _STRADDLE * crooked + _FILL * outside + _THIN * thin,
-        _FETCH_FROM_L2 * busy * (a_share + b_share + 0.85 * crooked),
-        _STEP + _STEP_IN_A_CLUSTER * (high * wide > 1) + _BOX * boxes,
+    return replace(
+        problem,
+        m=problem.n,
+        n=problem.m,
+        a_transposed=not problem.b_transposed,
+        b_transposed=not problem.a_transposed,
+        a_alignment=problem.b_alignment,
+        b_alignment=problem.a_alignment,
     )
-    step *= _LONELY if columns == 64 and high * wide > 1 else 1
-    working = waves * (ceil_div(k, 64 * deep * parts) * step + ending)
-    moving = 2 * batch * (m * k + k * n + m * n) * max(_DRAM, _DRAM_ALONE / busy)
-    return _together(working, moving)
 
 
-def _crookedness(pitch: int) -> float:
-    """Rows that straddle cache lines cost more. Those that TMA cannot read get a straight copy."""
-    return _CROOKED.get(gcd(2 * pitch, 128), 0)
+def multicasts(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
+    """With k whole; in as many parts as fill the GPU; and in half as many."""
+    every = product(MULTICAST_ROWS, MULTICAST_COLUMNS, CLUSTERS.values(), (np.inf, 2, 1))
+    fitting = [(r, c, *cluster, fewer) for r, c, cluster, fewer in every if r <= most_rows(c)]
+    rows, columns, high, wide, fewer = np.array(fitting).T
+    tiles = _count(problem, _Tiles(rows, columns, high, wide))
+    split = np.clip(
+        clusters_at_once(problem, high * wide) // tiles // fewer, 1, MULTICAST_SPLITS[-1]
+    )
+    parts = np.maximum(ceil_div(problem.k, 64 * np.maximum(ceil_div(problem.k, 64 * split), 1)), 1)
+    resident, size = resident_blocks(problem, rows, columns, high * wide), rows * columns
+    storing = (_STORE + _STORED * size * (_STORED_CROOKED if problem.n % 64 else 1)) / resident
+    ending, outputs = (
+        np.where(parts > 1, _PART * size, storing),
+        problem.batch * problem.m * problem.n,
+    )
+    after = np.where(parts > 1, _ADDING + _ADDED * parts * outputs, _copy(outputs, problem.n % 8))
+    tiling = _Tiles(rows, columns, high, wide, 1, parts)
+    times = (
+        _time(problem, tiling, 256 * columns, resident, _BETWEEN_TILES * ending) + ending + after
+    )
+    clusters = np.tile(np.repeat(list(CLUSTERS), 3), len(rows) // 3 // len(CLUSTERS))
+    return times, {"rows": rows, "columns": columns, "cluster": clusters, "split": split}
 
 
-def _together(*times: float) -> float:
-    return float(sum(time**_OVERLAP for time in times) ** (1 / _OVERLAP))
+def splits(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
+    rows, columns, blocks = np.array([*product(SPLIT_ROWS, SPLIT_COLUMNS, SPLIT_BLOCKS)], float).T
+    inbox = round_up(rows, 8 * blocks) * columns * 4 * (rows <= ROOMY_ROWS)
+    ending = _SWAP * (blocks > 1) + _SWAPPED * rows * columns + _SENDER * blocks
+    problem, tiling = (
+        turned(problem) if is_narrow(problem) else problem,
+        _Tiles(rows, columns, deep=blocks),
+    )
+    times = _time(problem, tiling, inbox, 1, ending + _RESTART) + ending + _ENDING
+    return times, {"rows": rows, "columns": columns, "blocks": blocks}
+
+
+@lru_cache(maxsize=256)
+def best_multicast(problem: "Matmul") -> Pick:
+    return fastest("multicast", *multicasts(problem))
+
+
+@lru_cache(maxsize=256)
+def best_split(problem: "Matmul") -> Pick:
+    return fastest("cluster_split", *splits(problem))
+
+
+def _count(problem: "Matmul", t: _Tiles) -> Any:
+    down, across = ceil_div(problem.m, t.high * t.rows), ceil_div(problem.n, t.wide * t.columns)
+    return np.maximum(t.parts * problem.batch * down * across, 1)
+
+
+def _copy(elements: int, is_needed: Any) -> float:
+    return _COPY + _COPIED * elements if is_needed else 0
+
+
+def _time(problem: "Matmul", t: _Tiles, other_bytes: Any, resident: Any, between: Any) -> Any:
+    """Until the last tile's last step is done. `between` parts the tiles of a multiprocessor."""
+    batch, m, k, n = problem.batch, problem.m, problem.k, problem.n
+    tiles, blocks = _count(problem, t), t.high * t.wide * t.deep
+    waves = ceil_div(tiles, clusters_at_once(problem, blocks))
+    clusters = ceil_div(tiles, waves)
+    a_rows = round_up(t.rows, 64 if problem.a_transposed else 8 * t.wide)
+    box_rows = a_rows + t.columns
+    stages = np.minimum((SHARED_BYTES // resident - other_bytes) // (128 * box_rows), MOST_STAGES)
+    down, across = ceil_div(m, t.high * t.rows), ceil_div(n, t.wide * t.columns)
+    # The clusters that run together form a patch of c.
+    tall = np.clip(np.where(waves > 1, np.sqrt(clusters), clusters), 1, np.maximum(down, 1))
+    broad = np.clip(clusters / tall, 1, np.maximum(across, 1))
+    warpgroups, is_shared = t.columns / 64, t.high * t.wide > 1
+    idle = 1 - clusters * blocks / problem.multiprocessors
+    step = together(
+        6,
+        _PAUSE
+        + _MULTIPLY * t.rows * t.columns * (1 - np.minimum(_COOLER * idle, _COOLEST))
+        + _LONELY * (warpgroups == 1) * is_shared,
+        _READ * warpgroups * (64 + t.rows) + _WRITE * box_rows,
+        *_fetching(problem, t, a_rows, clusters, (broad, tall)),
+        (_STEP + _WARPGROUP * warpgroups + _IN_A_CLUSTER * is_shared) / resident,
+        _LATENCY / (stages - 1) / resident,
+    )
+    working = waves * ceil_div(k, 64 * t.deep * t.parts) * step + (waves - 1) * between
+    read = 2.0 * batch * k * (m + n)
+    if read > _CACHED and batch == 1:
+        read *= 1 + _READ_AGAIN * (np.minimum(np.minimum(down, across), np.sqrt(waves)) - 1)
+    moving = read * np.maximum(_DRAM, _DRAM_ALONE / (clusters * blocks))
+    moving += _DRAM * 2 * batch * m * n * (waves - 1) / waves
+    copying = _copy(batch * m * k, problem.a_alignment < 16)
+    copying += _copy(batch * k * n, problem.b_alignment < 16)
+    starting = _LAUNCH + _FIRST_ROW * box_rows + _CLUSTER_LAUNCH * (blocks > 1)
+    return copying + starting + together(4, working, moving)
+
+
+def _fetching(
+    problem: "Matmul", t: _Tiles, a_rows: Any, clusters: Any, users: tuple[Any, Any]
+) -> tuple[Any, Any]:
+    """A step's time in a block's TMA, and in L2. So many `users` need each tile of a, and of b."""
+    m, k, n, warpgroups = problem.m, problem.k, problem.n, t.columns / 64
+    a_own, a_in_l2 = _crookedness(m if problem.a_transposed else k, problem.a_alignment)
+    if problem.a_transposed and not a_own:  # then a tile's own top can be crooked
+        a_own, a_in_l2 = (cost * (t.rows % 64 > 0) * (m > t.rows) for cost in _CROOKED[64])
+    b_own, b_in_l2 = _crookedness(k if problem.b_transposed else n, problem.b_alignment)
+    a_share, b_share = a_rows / t.wide, t.columns / t.high
+    in_a_block = a_share * (_FETCH + a_own) + b_share * (_FETCH + b_own)
+    a_edge = _thin(m) if problem.a_transposed else _FILL * np.maximum(a_rows - m, 0)
+    b_edge = (_FILL * (-n % 64) if problem.b_transposed else _thin(n)) * (
+        warpgroups if n < 64 else 1
+    )
+    chance = np.maximum(1 / _GROUPS, 1 / clusters)  # that a cluster is in a given group
+    a_once, b_once = ((1 - (1 - chance) ** count) / (count * chance) for count in users)
+    in_l2 = a_share * (1 + a_in_l2) * (1 - _MERGED * (1 - a_once))
+    in_l2 += b_share * (1 + b_in_l2) * (1 - _MERGED * (1 - b_once))
+    blocks = clusters * t.high * t.wide * t.deep
+    return in_a_block + a_edge + b_edge, _FETCH_FROM_L2 * blocks * in_l2
+
+
+def _thin(length: int) -> float:
+    return _THIN * (length < 64) + _TINY * (length <= 8)
+
+
+def _crookedness(pitch: int, alignment: int) -> tuple[float, float]:
+    """An operand that TMA cannot read is copied, and long rows of a copy start on cache lines."""
+    if alignment < 16:
+        pitch = 64 if pitch >= 256 else round_up(pitch, 8)
+    return _CROOKED.get(gcd(2 * pitch, 128), _CROOKED[16])

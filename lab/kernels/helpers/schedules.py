@@ -1,7 +1,7 @@
 """The tiles of `sliced` and `streamk`, and which tile and way of sharing out k finish first.
 
 This is a rule of thumb that takes a millisecond, where `lab.predict` takes a second. Its times are
-microseconds, fitted to an H100. Only their order matters.
+microseconds, fitted to an H200. Only their order matters.
 """
 
 from collections.abc import Iterator
@@ -10,19 +10,21 @@ from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
 from lab.base.hardware import ceil_div
+from lab.kernels.helpers.estimates import together
 from lab.kernels.helpers.handover import GROUP
 
 if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
 
-_MULTIPLY, _READ, _TURN = 1.9e-6, 9.9e-6, 4.3e-5  # a step: for an output, an operand, and a line
-_FINISH, _DRAM = 5.8e-5, 1.2e-6  # for a total, and for an element in global memory
-_ALONE, _DRAM_ALONE = 0.28, 0.03  # what a warp loses if it has a scheduler to itself
-_TICKET, _SLOT, _STRADDLE = 2.4, 5.1e-5, 1.5
-_CACHED, _MISSED = (
-    6e6,
-    0.5,
-)  # elements that L2 keeps; of more, the share that it misses
+_MULTIPLY, _READ = 1.4e-6, 1.2e-5  # a step: for an output, and for an operand
+_TURN, _CROOKED, _SPARE = 4e-5, 1.9e-4, 6.4e-5  # for a line: turned, word by word, or not needed
+_FINISH, _DRAM = 6.7e-5, 5.3e-7  # for a total, and for an element in global memory
+_ALONE, _DRAM_ALONE = 0.31, 0.5  # what a warp loses if it has a scheduler to itself
+_WAIT, _TICKET, _SLOT, _STRADDLE = 0.26, 2.6, 5.6e-5, 1.4  # the first is for a stage
+_CACHED = 4.9e6  # elements that L2 keeps
+_AGAIN, _MISSED = 0.079, 1.3  # to read an element again, beside the first time: from L2, or not
+_TERMS_WORTH_A_COPY, _USES_WORTH_A_COPY = 1 << 29, 128
+_UNEVEN = 0.24  # how often a multiprocessor gets a whole tile too many, in a wave that is not full
 
 
 class Tile(NamedTuple):
@@ -82,6 +84,26 @@ def schedules(problem: "Matmul", name: str) -> Iterator[Shares]:
                     yield Shares(name, tiles - left, share, ceil_div(left * stages, share))
 
 
+def is_copied_in_vectors(problem: "Matmul", lines: int, alignment: int, uses: int) -> bool:
+    """Crooked rows come word by word, which is slow. A large product pays for a straight copy."""
+    is_large = problem.batch * problem.m * problem.k * problem.n >= _TERMS_WORTH_A_COPY
+    return (alignment == 16 and lines % 4 == 0) or (is_large and uses >= _USES_WORTH_A_COPY)
+
+
+def _stage(problem: "Matmul", tile: Tile) -> float:
+    step = _MULTIPLY * tile.rows * tile.columns + _READ * tile.team * (tile.tall + tile.wide)
+    for k_contiguous, length, lines, alignment, uses in (
+        (not problem.a_transposed, tile.rows, problem.m, problem.a_alignment, problem.n),
+        (problem.b_transposed, tile.columns, problem.n, problem.b_alignment, problem.m),
+    ):
+        if k_contiguous:
+            step += _TURN * length
+        else:
+            is_crooked = not is_copied_in_vectors(problem, lines, alignment, uses)
+            step += _CROOKED * length * is_crooked + _SPARE * max(length - lines, 0)
+    return step * tile.depth
+
+
 def microseconds(problem: "Matmul", schedule: Shares) -> float:
     """On the multiprocessor that has the most to do."""
     name, whole, share, sharers = schedule
@@ -91,16 +113,20 @@ def microseconds(problem: "Matmul", schedule: Shares) -> float:
     straddles = sharers > 0 and stages % share > 0
     warps = min(own + shared, tile.resident) * tile.threads / 128  # that take turns to hide waits
 
-    turned = tile.rows * (not problem.a_transposed) + tile.columns * problem.b_transposed
-    step = _MULTIPLY * size + _READ * tile.team * (tile.tall + tile.wide) + _TURN * turned
-    working = (own * stages + shared * share) * tile.depth * step * (1 + _ALONE / warps)
+    is_uneven = own % tile.resident and (sharers or own > tile.resident)
+    uneven = _UNEVEN * (stages - share) if is_uneven else 0
+    working = (
+        (own * stages + shared * share + uneven) * _stage(problem, tile) * (1 + _ALONE / warps)
+    )
     working += (own + shared * (1 + straddles)) * _FINISH * size * tile.slices
-    moved = m * k + k * n + m * n
-    if straddles and problem.batch * k * (m + n) > _CACHED:  # sharers are not at the same k
-        across, down, _ = problem.grid(tile.rows, tile.columns)
-        moved += int(_MISSED * k * (m * (across - 1) + n * (down - 1)))
-    moving = _DRAM * problem.batch * moved * (1 + _DRAM_ALONE / warps)
-    time: float = (working**4 + moving**4) ** 0.25 + _STRADDLE * straddles
+    waiting = _WAIT * (ceil_div(own, tile.resident) * stages + (share if sharers else 0))
+    across, down, batch = problem.grid(tile.rows, tile.columns)
+    again = _AGAIN
+    if straddles and (read := batch * k * (m + n)) > _CACHED:  # sharers are not at the same k
+        again += _MISSED * (1 - whole / (across * down * batch)) * (1 - _CACHED / read)
+    moved = m * k + k * n + m * n + again * k * max(m * (across - 1) + n * (down - 1), 0)
+    moving = _DRAM * batch * moved * (1 + _DRAM_ALONE / warps)
+    time: float = together(4, working, moving, waiting) + _STRADDLE * straddles
     parts = ceil_div(stages, share) + straddles if sharers else 1
     while parts > 1:
         time += _TICKET + _SLOT * size * min(parts, GROUP)

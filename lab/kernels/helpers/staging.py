@@ -4,57 +4,69 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from lab._numba import cuda
-from lab.base.dtypes import INT64, DType, register_type
+from lab.base.dtypes import INT16, INT32, INT64, DType, register_type
 from lab.base.hardware import ceil_div
 from lab.base.views import View
-from lab.intrinsics import load_vector, unrolled
+from lab.intrinsics import load_vector, store_vector, unrolled
 from lab.kernels import elementwise
 from lab.kernels.helpers.numbers import DeviceFunction, Number, device_function, make_rounding
 from lab.kernels.matmul import Matrices
 from lab.kernels.rung import Kernel, Launch
 
-ROWS, EACH = 8, 8  # a block takes ROWS rows, and each of its threads EACH elements, 32 apart
+ROWS = 8  # that a block takes
+
+
+def _each(dtype: DType) -> int:
+    """The elements of a thread, 32 apart: enough to keep the memory busy."""
+    return 16 if dtype.itemsize < 4 else 8
 
 
 @cache
 def make_resize(source: DType, target: DType) -> Kernel:
     convert, number = make_rounding(source, target), register_type(target).type
+    each = _each(source)
 
     @cuda.jit
     def resize(old: Matrices, new: Matrices, down: int, across: int) -> None:
-        rest, left = divmod(cuda.blockIdx.x, across)
-        batch, top = divmod(rest, down)
-        row = top * ROWS + cuda.threadIdx.y
-        values = cuda.local.array(EACH, number)
-        for i in unrolled(EACH):
-            column = (left * EACH + i) * 32 + cuda.threadIdx.x
-            inside = row < old.shape[1] and column < old.shape[2]
-            values[i] = convert(old[batch, row, column]) if inside else number(0)
-        for i in unrolled(EACH):
-            column = (left * EACH + i) * 32 + cuda.threadIdx.x
-            if row < new.shape[1] and column < new.shape[2]:
-                new[batch, row, column] = values[i]
+        rest, left = divmod(np.uint32(cuda.blockIdx.x), np.uint32(across))
+        batch, top = divmod(np.uint32(rest), np.uint32(down))
+        row = np.int64(top) * ROWS + cuda.threadIdx.y
+        first = np.int64(left) * each * 32 + cuda.threadIdx.x
+        had = np.int32(max(min(old.shape[2] - first, 32 * each), 0) if row < old.shape[1] else 0)
+        has = np.int32(min(new.shape[2] - first, 32 * each) if row < new.shape[1] else 0)
+        values = cuda.local.array(each, number)
+        for i in unrolled(each):
+            values[i] = number(0)
+            if 32 * i < had:
+                values[i] = convert(load_vector(old, (batch, row, first + 32 * i), 1)[0])
+        for i in unrolled(each):
+            if 32 * i < has:
+                store_vector(new, (batch, row, first + 32 * i), (values[i],))
 
     return resize
 
 
 def resize(old: View, new: View) -> tuple[Launch, tuple[Any, ...]]:
     """Copy a stack of matrices into one of another size, with zeros where it is larger."""
-    if old.dtype == new.dtype and (words := _as_words(old)) and (new_words := _as_words(new)):
-        old, new = words, new_words
-    down, across = ceil_div(new.shape[1], ROWS), ceil_div(new.shape[2], 32 * EACH)
+    for word in (INT64, INT32, INT16) if old.dtype == new.dtype else ():
+        if (words := _as_words(old, word)) and (new_words := _as_words(new, word)):
+            old, new = words, new_words
+            break
+    down, across = ceil_div(new.shape[1], ROWS), ceil_div(new.shape[2], 32 * _each(old.dtype))
     launch = Launch(make_resize(old.dtype, new.dtype), (new.shape[0] * down * across,), (32, ROWS))
     return launch, (old, new, down, across)
 
 
-def _as_words(stack: View) -> View | None:
-    """The same bytes, eight at a time, if every row is made of such words."""
-    words, rest = divmod(stack.shape[2] * stack.dtype.itemsize, INT64.itemsize)
-    if rest or not stack.has_aligned_rows(INT64.itemsize):
+def _as_words(stack: View, word: DType) -> View | None:
+    """The same bytes, a word at a time, if every row is made of such words."""
+    words, rest = divmod(stack.shape[2] * stack.dtype.itemsize, word.itemsize)
+    if rest or not stack.has_aligned_rows(word.itemsize):
         return None
-    strides = (*(stack.strides[axis] * (stack.shape[axis] > 1) for axis in (0, 1)), INT64.itemsize)
-    return replace(stack, dtype=INT64, shape=(*stack.shape[:2], words), strides=strides)
+    strides = (*(stack.strides[axis] * (stack.shape[axis] > 1) for axis in (0, 1)), word.itemsize)
+    return replace(stack, dtype=word, shape=(*stack.shape[:2], words), strides=strides)
 
 
 @cache

@@ -10,7 +10,6 @@ columns. So if c is narrower than that, it computes c's transpose.
 a and b are TensorMaps of 16-bit floats, in either layout. c may have any size.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -23,23 +22,34 @@ from lab.base.hardware import ceil_div, round_up
 from lab.base.views import View
 from lab.intrinsics import TensorMap, load_vector, store_vector, unrolled
 from lab.kernels.helpers import ring_times
-from lab.kernels.helpers.ring import Ring, Side, make_consumer, make_producer, set_up, warp_number
+from lab.kernels.helpers.estimates import parameters_by
+from lab.kernels.helpers.ring import (
+    Limits,
+    Ring,
+    first_turn,
+    limits,
+    make_consumer,
+    make_producer,
+    set_up,
+    sides,
+    warp_number,
+)
 from lab.kernels.matmul import Matmul, Matrices, Tiling, tensor_core_depth, wgmma
 from lab.kernels.matmul.wgmma import DEPTH
-from lab.kernels.rung import Kernel, Parameter
+from lab.kernels.rung import Kernel
 
 
 @cache
 def make_kernel(layout: Ring, blocks: int) -> Kernel:
     rows, columns, stages = layout.a.length, layout.b.length, layout.stages
-    produce, consume = make_producer(layout), make_consumer(layout)
+    produce, (multiply, finish) = make_producer(layout), make_consumer(layout)
     count, consumers = rows // 2, 2 * columns
     groups = rows // 8  # of 8 rows, in which each thread has four totals
     has_room, letter = layout.other_bytes > 0, 4 * consumers  # a letter is one group's totals
     first = layout.size // 2 if has_room else 0  # the inbox lies after the stages, or over them
 
     @cuda.jit(launch_bounds=(consumers + 32, 1))
-    def cluster_split(a: TensorMap, b: TensorMap, c: Matrices, steps: int) -> None:
+    def cluster_split(a: TensorMap, b: TensorMap, c: Matrices, steps: int, last: Limits) -> None:
         ptx.cluster_dims(blocks)
         tiles = cuda.shared.array(0, np.uint16, alignment=1024)
         inbox = cuda.shared.array(0, np.float32, alignment=1024)
@@ -56,10 +66,13 @@ def make_kernel(layout: Ring, blocks: int) -> Kernel:
         if has_room and blocks > 1:
             ptx.cluster_arrive_relaxed()
         if warp < consumers // 32:
-            consume(totals, warp >> 2, steps, ring, np.uint32(0))
-        elif t == consumers:
-            my_steps = range(rank * steps, (rank + 1) * steps)
-            produce(a, b, (batch, top, left), my_steps, ring, np.uint32(0))
+            turn, step = first_turn(), np.int32(0)
+            while step < steps:
+                turn, step = multiply(totals, warp >> 2, step > 0, ring, turn), np.int32(step + 1)
+            finish(totals, ring, turn)
+        elif ptx.elect_one():
+            my_steps = np.int32(rank * steps * DEPTH), steps, np.int32(DEPTH)
+            produce(a, b, (batch, top, left), last, my_steps, ring, first_turn())
 
         if not has_room:
             ptx.cluster_sync()  # every block has finished with its stages
@@ -80,16 +93,16 @@ def make_kernel(layout: Ring, blocks: int) -> Kernel:
                     more = load_vector(inbox, place + (sender + 1) * letter, 4)
                     w, x, y, z = w + more[0], x + more[1], y + more[2], z + more[3]
                 for i in unrolled(4):
-                    row = top + 8 * group + 2 * (t & 3) + (i & 1)
+                    row = min(top, last[0]) + 8 * group + 2 * (t & 3) + (i & 1)
                     column = left + 16 * (t >> 5) + ((t >> 2) & 7) + 8 * (i >> 1)
-                    if row < c.shape[1] and column < c.shape[2]:
+                    if top <= row < c.shape[1] and column < c.shape[2]:
                         store_vector(c, (batch, row, column), ((w, x, y, z)[i],))
 
     return cluster_split
 
 
 def layout_of(problem: Matmul, rows: int, columns: int, blocks: int) -> Ring:
-    a, b = Side(rows, not problem.a_transposed), Side(columns, problem.b_transposed)
+    a, b = sides(problem, rows, columns, 1, 1)
     inbox = round_up(rows, 8 * blocks) * columns * 4
     return Ring(problem.dtype, a, b, other_bytes=inbox if rows <= ring_times.ROOMY_ROWS else 0)
 
@@ -102,7 +115,7 @@ def plan(problem: Matmul, rows: int, columns: int, blocks: int) -> Tiling:
 
     def arguments(a: View, b: View, c: View) -> tuple[Any, ...]:
         a, b, c = (b, a, c.transposed((0, 2, 1))) if is_turned else (a, b, c)
-        return layout.a.mapped(a), layout.b.mapped(b), c, np.int32(steps)
+        return layout.a.mapped(a), layout.b.mapped(b), c, np.int32(steps), limits(problem, rows, 8)
 
     return Tiling(
         make_kernel(layout, blocks),
@@ -116,14 +129,11 @@ def plan(problem: Matmul, rows: int, columns: int, blocks: int) -> Tiling:
     )
 
 
-def _parameter(name: str, choices: Sequence[Any], why: str) -> dict[str, Parameter]:
-    return {name: Parameter(choices, lambda p: ring_times.best_split(p).settings[name], why)}
-
-
-PARAMETERS = (
-    _parameter("rows", ring_times.SPLIT_ROWS, "the totals pass through shared memory")
-    | _parameter("columns", ring_times.SPLIT_COLUMNS, "each warpgroup takes 64")
-    | _parameter("blocks", ring_times.SPLIT_BLOCKS, "a cluster has at most 8 blocks")
+PARAMETERS = parameters_by(
+    ring_times.best_split,
+    rows=(ring_times.SPLIT_ROWS, "the totals pass through shared memory"),
+    columns=(ring_times.SPLIT_COLUMNS, "each warpgroup takes 64"),
+    blocks=(ring_times.SPLIT_BLOCKS, "a cluster has at most 8 blocks"),
 )
 RUNG = replace(  # with the same limits
     wgmma.RUNG, name="cluster_split", step=11, about=__doc__, plan=plan, parameters=PARAMETERS

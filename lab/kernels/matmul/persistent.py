@@ -42,6 +42,8 @@ def make_corner_of(rows: int, columns: int, high: int) -> DeviceFunction:
         band = np.uint32(within // np.uint32(high * across))
         place = np.uint32(within - band * high * across)  # counted down each column of the band
         height = np.uint32(min(down - band * high, high))
+        if band & 1:  # it starts where the band above it ended
+            place = np.uint32(height * across - 1 - place)
         return batch, (band * high + place % height) * rows, place // height * columns
 
     return corner_of

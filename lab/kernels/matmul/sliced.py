@@ -56,7 +56,7 @@ def make_add_slices(tile: Tile) -> DeviceFunction:
 def make_kernel(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -> Kernel:
     number, rows, columns, count = accumulator(dtype).type, *tile[:2], tile.tall * tile.wide
     multiply = make_multiply(dtype, tile, a_source, b_source)
-    add_slices, write = make_add_slices(tile), make_write(tile)
+    add_slices, write = make_add_slices(tile), make_write(dtype, tile)
 
     @cuda.jit(launch_bounds=(tile.threads, tile.resident))
     def sliced(a: Flat, b: Flat, c: Matrices, k: int) -> None:

@@ -37,7 +37,7 @@ def divided(total: Number, part: Number) -> tuple[Number, Number]:
 def make_kernel(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -> Kernel:
     number, rows, columns, count = accumulator(dtype).type, *tile[:2], tile.tall * tile.wide
     multiply, depth = make_multiply(dtype, tile, a_source, b_source), tile.depth
-    add_slices, write = make_add_slices(tile), make_write(tile)
+    add_slices, write = make_add_slices(tile), make_write(dtype, tile)
     hand_over = make_hand_over(accumulator(dtype), tile.threads, 4 * tile.quads)
 
     @cuda.jit(launch_bounds=(tile.threads, tile.resident))

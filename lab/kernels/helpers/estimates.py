@@ -1,0 +1,44 @@
+"""What the rules of thumb share, by which `auto` chooses a matmul's rung and its settings."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lab.kernels.rung import Parameter
+
+
+class Pick(NamedTuple):
+    """A rung's best settings for a problem, and how long they should take."""
+
+    microseconds: float
+    rung: str
+    settings: dict[str, Any]
+
+
+def together(overlap: float, *times: Any) -> Any:
+    """Things that go on at once take a little longer than the longest; less, with more overlap."""
+    return sum(time**overlap for time in times) ** (1 / overlap)
+
+
+def fastest(rung: str, times: np.ndarray, settings: dict[str, np.ndarray]) -> Pick:
+    """Each array has an entry for each candidate."""
+    best = times.astype(np.float32).argmin()  # a processor's last bits must not break a tie
+    chosen = {name: values[best].item() for name, values in settings.items()}
+    whole = {
+        name: value if isinstance(value, str) else int(value) for name, value in chosen.items()
+    }
+    return Pick(float(times[best]), rung, whole)
+
+
+def parameters_by(
+    best: Callable[[Any], Pick], **described: tuple[Sequence[Any], str]
+) -> dict[str, Parameter]:
+    """From each one's choices, and what limits those. They default to the best pick's."""
+
+    def default(name: str) -> Callable[[Any], Any]:
+        return lambda problem: best(problem).settings[name]
+
+    return {
+        name: Parameter(choices, default(name), why) for name, (choices, why) in described.items()
+    }

@@ -1,0 +1,69 @@
+"""The tiles of `unaligned`, and which tile and split finish first.
+
+It is a rule of thumb like that of `ring_times.py`, and its microseconds compare with those.
+"""
+
+from functools import lru_cache
+from itertools import product
+from math import gcd
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from lab.base.hardware import ceil_div
+from lab.kernels.helpers.estimates import Pick, fastest, together
+from lab.kernels.helpers.handover import GROUP
+
+if TYPE_CHECKING:
+    from lab.kernels.matmul import Matmul
+
+SPLITS = range(1, 257)
+_LOAD, _ELEMENT = 3.1e-3, 1.3e-3  # a step: for a line of single elements, and for any line
+_WAIT, _START = 0.74, 1.1  # a block waits so long in each step, and once
+_TOTAL, _DRAM, _LAUNCH = 2.2e-4, 2.4e-7, 2.9  # to store one; for a byte
+_TICKET, _SLOT = 2.6, 3.4e-5
+
+
+class Team(NamedTuple):
+    """A tile, and how a block's eight warps cover it."""
+
+    rows: int
+    columns: int
+    across: int  # warps side by side
+    resident: int  # blocks that a multiprocessor has registers for
+
+
+TILES = {
+    "16x128": Team(16, 128, 8, 3),
+    "128x16": Team(128, 16, 1, 3),
+    "32x128": Team(32, 128, 8, 3),
+    "128x32": Team(128, 32, 1, 3),
+    "64x64": Team(64, 64, 2, 3),
+    "64x128": Team(64, 128, 4, 2),
+    "128x64": Team(128, 64, 2, 2),
+}
+
+
+def candidates(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
+    batch, m, k, n = problem.batch, problem.m, problem.k, problem.n
+    every = [(*tile, split) for tile, split in product(TILES.values(), SPLITS)]
+    rows, columns, _, resident, split = np.array(every, float).T
+    steps = np.maximum(ceil_div(k, 64 * split), 1)
+    parts, size = np.maximum(ceil_div(k, 64 * steps), 1), rows * columns
+    tiles = batch * ceil_div(m, rows) * ceil_div(n, columns)
+    blocks = ceil_div(tiles * parts, problem.multiprocessors)  # on one multiprocessor
+    a_width = gcd(problem.a_alignment // 2, m if problem.a_transposed else k)
+    b_width = gcd(problem.b_alignment // 2, k if problem.b_transposed else n)
+    step = _LOAD * (rows / a_width + columns / b_width) + _ELEMENT * (rows + columns)
+    waiting = ceil_div(blocks, resident) * (steps * _WAIT + _START)
+    working = together(1.5, blocks * (steps * step + _TOTAL * size), waiting)
+    times = _LAUNCH + together(4, working, _DRAM * 2 * batch * (m * k + k * n + m * n))
+    while (parts > 1).any():
+        times += (parts > 1) * (_TICKET + _SLOT * size * np.minimum(parts, GROUP))
+        parts = ceil_div(parts, GROUP)
+    return times, {"tile": np.repeat(list(TILES), len(SPLITS)), "split": split}
+
+
+@lru_cache(maxsize=256)
+def best(problem: "Matmul") -> Pick:
+    return fastest("unaligned", *candidates(problem))
