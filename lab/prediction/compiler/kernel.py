@@ -15,11 +15,14 @@ from lab.prediction.compiler.control import StaysRolledError, Walker
 from lab.prediction.compiler.operations import SPACES, NeedsMemoryError, Operations, Path
 from lab.sim.ir import graph, types
 
+_MOST_KEPT = 200  # kernels. The lab's own rungs live as long as the process, and number far more
 _compiled: WeakKeyDictionary[graph.Function, dict[Any, FlatKernel]] = WeakKeyDictionary()
 
 
 def compile_code(kernel: graph.Function, layouts: tuple[str, ...], fastmath: bool) -> FlatKernel:
     """`layouts` has Numba's "C", "F" or "A" for each array among the arguments."""
+    if kernel not in _compiled and len(_compiled) >= _MOST_KEPT:
+        _compiled.clear()
     known = _compiled.setdefault(kernel, {})
     rolled: set[graph.Loop] = set()
     in_memory: set[Any] = set()
