@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lab.base.hardware import ceil_div
 from lab.kernels.rung import Parameter
 
 
@@ -19,6 +20,12 @@ class Pick(NamedTuple):
 def together(overlap: float, *times: Any) -> Any:
     """Things that go on at once take a little longer than the longest; less, with more overlap."""
     return sum(time**overlap for time in times) ** (1 / overlap)
+
+
+def steps_and_parts(k: int, split: Any) -> tuple[Any, Any]:
+    """A part has whole steps of 64, so there can be fewer parts than `split` asks for."""
+    steps = np.maximum(ceil_div(k, 64 * split), 1)
+    return steps, np.maximum(ceil_div(k, 64 * steps), 1)
 
 
 def fastest(rung: str, times: np.ndarray, settings: dict[str, np.ndarray]) -> Pick:

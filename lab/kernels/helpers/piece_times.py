@@ -3,15 +3,14 @@
 It is a rule of thumb like that of `ring_times.py`, and its microseconds compare with those.
 """
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import product
-from math import gcd
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from lab.base.hardware import ceil_div
-from lab.kernels.helpers.estimates import Pick, fastest, together
+from lab.kernels.helpers.estimates import Pick, fastest, steps_and_parts, together
 from lab.kernels.helpers.handover import GROUP
 
 if TYPE_CHECKING:
@@ -44,16 +43,20 @@ TILES = {
 }
 
 
+@cache
+def _every_setting() -> tuple[np.ndarray, np.ndarray]:
+    every = list(product(TILES, SPLITS))
+    numbers = [(*TILES[name], split) for name, split in every]
+    return np.array([name for name, _ in every]), np.array(numbers, float).T
+
+
 def candidates(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     batch, m, k, n = problem.batch, problem.m, problem.k, problem.n
-    every = [(*tile, split) for tile, split in product(TILES.values(), SPLITS)]
-    rows, columns, _, resident, split = np.array(every, float).T
-    steps = np.maximum(ceil_div(k, 64 * split), 1)
-    parts, size = np.maximum(ceil_div(k, 64 * steps), 1), rows * columns
+    names, (rows, columns, _, resident, split) = _every_setting()
+    (steps, parts), size = steps_and_parts(k, split), rows * columns
     tiles = batch * ceil_div(m, rows) * ceil_div(n, columns)
     blocks = ceil_div(tiles * parts, problem.multiprocessors)  # on one multiprocessor
-    a_width = gcd(problem.a_alignment // 2, m if problem.a_transposed else k)
-    b_width = gcd(problem.b_alignment // 2, k if problem.b_transposed else n)
+    a_width, b_width = problem.widths
     step = _LOAD * (rows / a_width + columns / b_width) + _ELEMENT * (rows + columns)
     waiting = ceil_div(blocks, resident) * (steps * _WAIT + _START)
     working = together(1.5, blocks * (steps * step + _TOTAL * size), waiting)
@@ -61,7 +64,7 @@ def candidates(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     while (parts > 1).any():
         times += (parts > 1) * (_TICKET + _SLOT * size * np.minimum(parts, GROUP))
         parts = ceil_div(parts, GROUP)
-    return times, {"tile": np.repeat(list(TILES), len(SPLITS)), "split": split}
+    return times, {"tile": names, "split": split}
 
 
 @lru_cache(maxsize=256)

@@ -50,12 +50,10 @@ class Stage(NamedTuple):
 
 
 def operands(problem: Matmul, rows: int, columns: int) -> tuple[Stage, Stage]:
-    def operand(lines: int, every: int, k_contiguous: bool, alignment: int) -> Stage:
-        length, share = problem.k if k_contiguous else every, lines * DEPTH // THREADS
-        return Stage(lines, k_contiguous, gcd(alignment // 2, length, share, 8))
-
-    a = operand(rows, problem.m, not problem.a_transposed, problem.a_alignment)
-    return a, operand(columns, problem.n, problem.b_transposed, problem.b_alignment)
+    """A piece is no wider than a thread's share of the stage."""
+    a_width, b_width = problem.widths
+    a = Stage(rows, not problem.a_transposed, gcd(a_width, rows * DEPTH // THREADS))
+    return a, Stage(columns, problem.b_transposed, gcd(b_width, columns * DEPTH // THREADS))
 
 
 @cache

@@ -193,7 +193,7 @@ def make_write(dtype: np.dtype, tile: Tile) -> DeviceFunction:
         if n & 3:  # rows of c are not aligned, so a warp lays its quads out to store neighbours
             laid_out = cuda.shared.array(words, number, alignment=16)
             own, lane = (cuda.threadIdx.x & 992) * 4, cuda.threadIdx.x & 31
-            below, beyond = y & (down - 1), x & (across - 1)  # the warp's corner
+            below, beyond = y & (down - 1), x & (across - 1)  # from the warp's corner
             for quad in unrolled(quads):
                 i, j = divmod(first + quad, in_a_row)
                 row = top + y - below + (i >> 2) * down + (i & 3) + 4 * (lane // across)

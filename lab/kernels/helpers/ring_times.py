@@ -5,7 +5,7 @@ all candidates at once, in arrays. Its times are microseconds, fitted to an H200
 """
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import product
 from math import gcd
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from lab.base.hardware import ceil_div, round_up
-from lab.kernels.helpers.estimates import Pick, fastest, together
+from lab.kernels.helpers.estimates import Pick, fastest, steps_and_parts, together
 
 if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
@@ -96,28 +96,31 @@ def turned(problem: "Matmul") -> "Matmul":
     )
 
 
+@cache
+def _every_multicast() -> tuple[np.ndarray, np.ndarray]:
+    """With k whole; in half as many parts as fill the GPU; and in as many."""
+    every = product(MULTICAST_ROWS, MULTICAST_COLUMNS, CLUSTERS, (np.inf, 2, 1))
+    fitting = [(r, c, cluster, fewer) for r, c, cluster, fewer in every if r <= most_rows(c)]
+    numbers = [(r, c, *CLUSTERS[cluster], fewer) for r, c, cluster, fewer in fitting]
+    return np.array([cluster for _, _, cluster, _ in fitting]), np.array(numbers).T
+
+
 def multicasts(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
-    """With k whole; in as many parts as fill the GPU; and in half as many."""
-    every = product(MULTICAST_ROWS, MULTICAST_COLUMNS, CLUSTERS.values(), (np.inf, 2, 1))
-    fitting = [(r, c, *cluster, fewer) for r, c, cluster, fewer in every if r <= most_rows(c)]
-    rows, columns, high, wide, fewer = np.array(fitting).T
+    clusters, (rows, columns, high, wide, fewer) = _every_multicast()
     tiles = _count(problem, _Tiles(rows, columns, high, wide))
     split = np.clip(
         clusters_at_once(problem, high * wide) // tiles // fewer, 1, MULTICAST_SPLITS[-1]
     )
-    parts = np.maximum(ceil_div(problem.k, 64 * np.maximum(ceil_div(problem.k, 64 * split), 1)), 1)
+    _, parts = steps_and_parts(problem.k, split)
     resident, size = resident_blocks(problem, rows, columns, high * wide), rows * columns
     storing = (_STORE + _STORED * size * (_STORED_CROOKED if problem.n % 64 else 1)) / resident
-    ending, outputs = (
-        np.where(parts > 1, _PART * size, storing),
-        problem.batch * problem.m * problem.n,
-    )
+    ending = np.where(parts > 1, _PART * size, storing)
+    outputs = problem.batch * problem.m * problem.n
     after = np.where(parts > 1, _ADDING + _ADDED * parts * outputs, _copy(outputs, problem.n % 8))
     tiling = _Tiles(rows, columns, high, wide, 1, parts)
     times = (
         _time(problem, tiling, 256 * columns, resident, _BETWEEN_TILES * ending) + ending + after
     )
-    clusters = np.tile(np.repeat(list(CLUSTERS), 3), len(rows) // 3 // len(CLUSTERS))
     return times, {"rows": rows, "columns": columns, "cluster": clusters, "split": split}
 
 
@@ -125,10 +128,8 @@ def splits(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     rows, columns, blocks = np.array([*product(SPLIT_ROWS, SPLIT_COLUMNS, SPLIT_BLOCKS)], float).T
     inbox = round_up(rows, 8 * blocks) * columns * 4 * (rows <= ROOMY_ROWS)
     ending = _SWAP * (blocks > 1) + _SWAPPED * rows * columns + _SENDER * blocks
-    problem, tiling = (
-        turned(problem) if is_narrow(problem) else problem,
-        _Tiles(rows, columns, deep=blocks),
-    )
+    problem = turned(problem) if is_narrow(problem) else problem
+    tiling = _Tiles(rows, columns, deep=blocks)
     times = _time(problem, tiling, inbox, 1, ending + _RESTART) + ending + _ENDING
     return times, {"rows": rows, "columns": columns, "blocks": blocks}
 

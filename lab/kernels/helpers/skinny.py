@@ -5,7 +5,7 @@ gives [batch, vector, line]. The matrix is a if c is tall, and b if c is wide.
 """
 
 from functools import cache
-from math import gcd, prod
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,13 +35,9 @@ class Lines(NamedTuple):
 
 def operands(problem: Matmul) -> tuple[Lines, Lines]:
     """The matrix, and the vectors."""
-
-    def operand(count: int, k_contiguous: bool, alignment: int) -> Lines:
-        length = problem.k if k_contiguous else count
-        return Lines(count, k_contiguous, gcd(alignment // problem.dtype.itemsize, length, 8))
-
-    a = operand(problem.m, not problem.a_transposed, problem.a_alignment)
-    b = operand(problem.n, problem.b_transposed, problem.b_alignment)
+    a_width, b_width = problem.widths
+    a = Lines(problem.m, not problem.a_transposed, a_width)
+    b = Lines(problem.n, problem.b_transposed, b_width)
     return (a, b) if problem.m >= problem.n else (b, a)
 
 

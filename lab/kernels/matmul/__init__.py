@@ -7,6 +7,7 @@ One kernel serves every dtype: `number` is the type that sums are kept in, and
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import gcd
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,6 +35,13 @@ class Matmul(Problem):
     b_transposed: bool = False
     a_alignment: int = VECTOR_BYTES  # those rows or columns start at multiples of so many bytes
     b_alignment: int = VECTOR_BYTES
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        """The most elements that one load of a and of b can take, in the contiguous direction."""
+        size = self.dtype.itemsize
+        a = gcd(self.a_alignment // size, self.m if self.a_transposed else self.k, 8)
+        return a, gcd(self.b_alignment // size, self.k if self.b_transposed else self.n, 8)
 
     def grid(self, rows: int, columns: int) -> tuple[int, int, int]:
         """A block for each tile of c: x counts across, y down, and z through the batch."""
