@@ -70,7 +70,7 @@ class DrawnCall:
         """`wanted` was computed in float64."""
         terms = prod(self.shapes[0][axis] for axis in self.axes or (-1,))
         usual = terms ** {"matmul": 0.5, "sum": 0.5, "mean": -0.5}.get(self.op, 0)
-        is_rounded = self.op in ("matmul", "sum", "mean", "var", "prod")
+        is_rounded = self.op in ("matmul", "sum", "mean", "var")
         rounding = float(ml_dtypes.finfo(dtype_named(self.dtype)).eps) * abs(wanted)
         allowed = (rounding + _STRAY[self.dtype] * usual) * is_rounded
         return got.shape == wanted.shape and bool((abs(got - wanted) <= allowed).all())
@@ -98,7 +98,9 @@ def _microseconds(case: DrawnCall, torch: Any) -> tuple[float, float]:
 
     def random(shape: Shape) -> Any:
         values = torch.randn(shape, device="cuda")
-        return (1 + values / 1024 if case.op == "prod" else values).to(getattr(torch, case.dtype))
+        if case.op == "prod":  # of a million other factors, the roundings would hide a lost one
+            values = torch.ones_like(values).copysign(values)
+        return values.to(getattr(torch, case.dtype))
 
     operands = list(case.operands(random))
     wanted = case.theirs([x.double() if torch.is_tensor(x) else x for x in operands]).double()

@@ -43,6 +43,12 @@ def test_the_check_of_an_index_is_exact():
     assert not case.is_right(np.array([999.0, 0]), np.array([998.0, 0]))
 
 
+def test_the_check_of_a_product_is_exact():
+    case = DrawnCall("", "prod", "bfloat16", ((1000, 2),), axes=(0,))
+    assert case.is_right(np.array([1.0, -1]), np.array([1.0, -1]))
+    assert not case.is_right(np.array([1.001, -1]), np.array([1.0, -1]))
+
+
 def test_the_summary_has_each_mean_and_the_worst_case():
     cases = [DrawnCall("Small", "lt", dtype, ((4, 4), ())) for dtype in shapes.DTYPES]
     _, row, total = shapes.summary(dict(zip(cases, (2, 0.5, 8), strict=True)))
