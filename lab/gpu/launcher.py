@@ -73,19 +73,29 @@ class Compiled:
         self._shared_allowed = 0
         self.is_plain = not self._numba  # its launch needs nothing but `prepared`
 
-    def launch(self, grid: Any, block: Any, shared_bytes: int, arguments: tuple[Any, ...]) -> None:
+    def launch(
+        self,
+        grid: Any,
+        block: Any,
+        shared_bytes: int,
+        arguments: tuple[Any, ...],
+        early: bool = False,
+    ) -> None:
         parameters = Parameters(self._numba.converted(arguments) if self._numba else arguments)
-        queue = self.prepared(grid, block, shared_bytes, parameters)
+        queue = self.prepared(grid, block, shared_bytes, parameters, early)
         return self._numba.launch(queue) if self._numba else queue()
 
     def prepared(
-        self, grid: Any, block: Any, shared_bytes: int, parameters: Parameters
+        self, grid: Any, block: Any, shared_bytes: int, parameters: Parameters, early: bool
     ) -> Callable[[], None]:
         """The launch, to be queued any number of times. The caller keeps `parameters` alive."""
         driver.device()
         if shared_bytes > self._shared_allowed:
             self._allow(shared_bytes)
         geometry = (*grid, 1, 1)[:3] + (*block, 1, 1)[:3]
+        if early:
+            config = _early_config(geometry, shared_bytes)
+            return bound("cuLaunchKernelEx", config, self.function, parameters.address, 0)
         given = self.function, *geometry, shared_bytes, streams.ours(), parameters.address
         if self._numba and self._numba.is_cooperative:
             return bound("cuLaunchCooperativeKernel", *given)
@@ -117,6 +127,19 @@ class Compiled:
                         f"static ones on this GPU ({error})"
                     ) from None
             self._shared_allowed = max(allowed, shared_bytes)
+
+
+def _early_config(geometry: tuple[int, ...], shared_bytes: int) -> Any:
+    """For a programmatic dependent launch, which gets ready while the launch ahead of it ends."""
+    api = driver.api()
+    config, attribute = api.CUlaunchConfig(), api.CUlaunchAttribute()
+    attribute.id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    attribute.value.programmaticStreamSerializationAllowed = 1
+    config.gridDimX, config.gridDimY, config.gridDimZ = geometry[:3]
+    config.blockDimX, config.blockDimY, config.blockDimZ = geometry[3:]
+    config.sharedMemBytes, config.hStream = shared_bytes, streams.ours()
+    config.attrs, config.numAttrs = [attribute], 1
+    return config
 
 
 def _is_ours(kernel: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from ml_dtypes import bfloat16
 
+from lab.intrinsics import launches  # noqa: F401  # not public, but the simulator must know it
 from lab.intrinsics.cluster import (
     cluster_arrive,
     cluster_arrive_relaxed,

@@ -34,6 +34,7 @@ class Launch:
     shared_bytes: int = 0
     width: int = 0  # the elements in a vector access, if it makes any; rows are aligned to it
     depth: int = 0  # the most roundings that any one term of a sum goes through
+    starts_early: bool = False  # the kernel itself waits for the launch ahead of it to end
 
 
 @dataclass(frozen=True)

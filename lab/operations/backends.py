@@ -111,7 +111,7 @@ class Gpu:
     def launch(self, launch: Launch, arguments: tuple[Any, ...]) -> None:
         compiled = launcher.compiled_for(launch.kernel, arguments)
         self.compiled.add(compiled)
-        given = launch.grid, launch.block, launch.shared_bytes, arguments
+        given = launch.grid, launch.block, launch.shared_bytes, arguments, launch.starts_early
         if watcher := watching.watcher.get():
             watcher.measured(launch, lambda: compiled.launch(*given))
         else:

@@ -234,4 +234,5 @@ class _Multiplier:
     def add_up(self, parts: View, c: View) -> None:
         shape = parts.size // c.size, c.size
         rows = parts.laid_out(shape, dense_strides(shape, parts.dtype.itemsize))
-        self.call.backend.launch(*staging.add_parts(rows, self.call.regrouped(c, 3)))
+        out = self.call.regrouped(c, 3)
+        self.call.backend.launch(*staging.add_parts(rows, out, self.problem.cc))

@@ -70,7 +70,9 @@ def predict_planned(
 
         in_l2 = list(cached) if allocations else None
         given = launch.grid, launch.block, mapped(placed, arguments), launch.shared_bytes
-        prediction = predict_launch(launch.kernel, *given, gpu, progress, in_l2)
+        prediction = predict_launch(
+            launch.kernel, *given, gpu, progress, in_l2, launch.starts_early
+        )
         cached[:] = [*(old for old in cached if old not in used), *used]
         while sum(allocation.nbytes for allocation in cached) > gpu.l2_usable_bytes:
             del cached[0]

@@ -87,7 +87,7 @@ class _Recorder(backends.Gpu):
             else:  # tickets, or an uploaded number
                 self.constants.append(view.memory)
         given = launch.grid, launch.block, launch.shared_bytes, parameters
-        queue, node = compiled.prepared(*given), compiled.node(*given)
+        queue, node = compiled.prepared(*given, launch.starts_early), compiled.node(*given)
         self.steps.append(_Step(queue, node, parameters, moves, self.untaken))
         self.untaken = []
 

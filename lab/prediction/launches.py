@@ -30,6 +30,7 @@ _LEAST_BLOCKS, _MOST_BLOCKS = 6, 24
 # If the blocks' work differs by more than this share, more of them are run.
 _UNEVEN = 0.1
 _WIDER_THREADS, _WIDER_BLOCKS, _WIDER_WORK = 1 << 15, 1024, 80_000
+_EARLY_LAUNCH = 0.15  # the share of a launch's cost that is left if it starts early
 
 
 def predict_kernel(
@@ -61,6 +62,7 @@ def predict_launch(
     gpu: GpuProfile,
     progress: Progress = None,
     in_l2: Collection[Allocation] | None = None,
+    starts_early: bool = False,
 ) -> Prediction:
     """`in_l2` is given if the launch follows another, and has what that one has left there."""
     function, options = python_function(kernel), getattr(kernel, "targetoptions", {})
@@ -95,6 +97,7 @@ def predict_launch(
     resident = max(occupancy.blocks, 1)
     timing = model.estimate(code, *samples, gpu, resident, launch.total_shared, spilled, warm)
     fixed = gpu.launch_seconds if in_l2 is None else gpu.next_launch_seconds
+    fixed *= _EARLY_LAUNCH if starts_early else 1
     return advice.explained(code, timing, gpu, fixed, registers, spilled_bytes, occupancy)
 
 

@@ -12,6 +12,11 @@ class _Names:
         return name
 
 
+def _sizes(launch):
+    lengths = (getattr(launch, f"{of}Dim{x}") for of in ("grid", "block") for x in "XYZ")
+    return *lengths, launch.sharedMemBytes
+
+
 class FakeDriver:
     """A context is its GPU's index plus 100, and a tensor map holds only its address."""
 
@@ -95,7 +100,10 @@ class FakeDriver:
         self.log.append(("cuLaunchKernel", function, *rest[:7]))
         return (self.on_launch(function, self.copy_parameters(rest[8])),)
 
-    CUDA_KERNEL_NODE_PARAMS = SimpleNamespace
+    def cuLaunchKernelEx(self, config, function, *rest):
+        return self.cuLaunchKernel(function, *_sizes(config), config.hStream, *rest)
+
+    CUDA_KERNEL_NODE_PARAMS = CUlaunchConfig = SimpleNamespace
 
     def cuGraphCreate(self, flags):
         return 0, []
@@ -114,7 +122,6 @@ class FakeDriver:
 
     def cuGraphLaunch(self, graph, stream):
         for launch, parameters in graph:
-            sizes = [getattr(launch, f"{of}Dim{x}") for of in ("grid", "block") for x in "XYZ"]
-            self.log.append(("cuLaunchKernel", launch.func, *sizes, launch.sharedMemBytes))
+            self.log.append(("cuLaunchKernel", launch.func, *_sizes(launch)))
             self.on_launch(launch.func, parameters)
         return (0,)

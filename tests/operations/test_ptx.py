@@ -109,6 +109,18 @@ def test_matmul_staging_and_splitting(dtype):
     assert ptx.count(".entry") >= 3
 
 
+def test_a_kernel_that_starts_early_waits_before_it_reads():
+    x = np.ones((256, 256), np.float32)
+    new, old = (
+        ptx_of(lab.matmul, x, x, kernel="warp", tile="64x64", split=2, cc=cc).rpartition(".entry")[
+            2
+        ]
+        for cc in ((9, 0), (8, 0))
+    )
+    assert new.index("griddepcontrol.wait") < new.index("ld.global")
+    assert "griddepcontrol" not in old
+
+
 @pytest.mark.level(2)
 @pytest.mark.parametrize("other", [dt.BOOL, dt.UINT64, *dt.HALVES], ids=str)
 @pytest.mark.dtypes(testing.ALL)

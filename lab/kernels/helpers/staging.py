@@ -8,15 +8,16 @@ import numpy as np
 
 from lab._numba import cuda
 from lab.base.dtypes import INT16, INT32, INT64, DType, register_type
-from lab.base.hardware import ceil_div
+from lab.base.hardware import Capability, ceil_div
 from lab.base.views import View
-from lab.intrinsics import load_vector, store_vector, unrolled
-from lab.kernels import elementwise
-from lab.kernels.helpers.numbers import DeviceFunction, Number, device_function, make_rounding
+from lab.intrinsics import launches, load_vector, store_vector, unrolled
+from lab.intrinsics.vectors import VECTOR_BYTES
+from lab.kernels.helpers.numbers import device_function, make_rounding
 from lab.kernels.matmul import Matrices
 from lab.kernels.rung import Kernel, Launch
 
 ROWS = 8  # that a block takes
+_WORTH_VECTORS = 1 << 16  # outputs; fewer need a thread each, to keep the memory busy
 
 
 def _each(dtype: DType) -> int:
@@ -70,23 +71,38 @@ def _as_words(stack: View, word: DType) -> View | None:
 
 
 @cache
-def _make_total(dtype: DType, together: int) -> DeviceFunction:
+def make_add_parts(dtype: DType, together: int, width: int, starts_early: bool) -> Kernel:
     number = dtype.type
+    begin = launches.await_launch_ahead if starts_early else device_function(lambda: None)
 
-    @device_function
-    def total_of_parts(inputs: elementwise.Inputs, index: elementwise.Index) -> Number:
-        parts, total, held = inputs[0], number(0), cuda.local.array(together, number)
-        for first in range(0, len(parts), together):
-            for i in unrolled(together):  # all are on their way before the first is used
-                held[i] = load_vector(parts, (min(first + i, len(parts) - 1), index[0]), 1)[0]
-            for i in unrolled(together):
-                total = number(total + held[i]) if first + i < len(parts) else total
-        return total
+    @cuda.jit
+    def add_parts(parts: np.ndarray, out: np.ndarray) -> None:
+        totals = cuda.local.array(width, number, alignment=16)
+        held = cuda.local.array((together, width), number, alignment=16)
+        at = cuda.grid(1) * width
+        begin()
+        if at < len(out):
+            for j in unrolled(width):
+                totals[j] = 0
+            for first in range(0, len(parts), together):
+                for i in unrolled(together):  # all are on their way before the first is used
+                    values = load_vector(parts, (min(first + i, len(parts) - 1), at), width)
+                    store_vector(held, (i, 0), values)
+                for i in unrolled(together):
+                    for j in unrolled(width):
+                        totals[j] += held[i, j] if first + i < len(parts) else number(0)
+            store_vector(out, at, load_vector(totals, 0, width))
 
-    return total_of_parts
+    return add_parts
 
 
-def add_parts(parts: View, out: View) -> tuple[Launch, tuple[Any, ...]]:
+def add_parts(parts: View, out: View, cc: Capability) -> tuple[Launch, tuple[Any, ...]]:
     """out[i] = parts[0, i] + parts[1, i] + ..."""
-    together = min(1 << (parts.shape[0] - 1).bit_length(), 16)
-    return elementwise.plan(_make_total(parts.dtype, together), out.shape), ((parts,), out)
+    together, width = min(1 << (parts.shape[0] - 1).bit_length(), 16), 4
+    is_aligned = parts.has_aligned_rows(VECTOR_BYTES) and out.has_aligned_rows(VECTOR_BYTES)
+    if out.size < _WORTH_VECTORS or out.size % 4 or parts.dtype.itemsize != 4 or not is_aligned:
+        width = 1
+    starts_early = cc >= launches.LEAST_CC
+    kernel = make_add_parts(parts.dtype, together, width, starts_early)
+    grid = (ceil_div(out.size, 128 * width),)
+    return Launch(kernel, grid, (128,), starts_early=starts_early), (parts, out)
