@@ -9,12 +9,17 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from lab.base.dtypes import HALVES
-from lab.kernels.helpers import piece_times, ring_times, schedules
+from lab.kernels.helpers import piece_times, schedules, shallow_times
+from lab.kernels.helpers.estimates import Pick
+from lab.kernels.helpers.ring_times import best_multicast, best_split
 
 if TYPE_CHECKING:
     from lab.kernels.comparison import Comparison
     from lab.kernels.matmul import Matmul
     from lab.kernels.reduction import Reduction
+
+
+_SLOW_START = 1.1  # at a short k, `sliced` takes so much longer than its rule of thumb says
 
 
 def for_matmul(problem: "Matmul") -> Iterator[str]:
@@ -24,19 +29,17 @@ def for_matmul(problem: "Matmul") -> Iterator[str]:
         if k >= 96 and outputs <= min(4 * k, 2048):
             yield "dot"
     else:
-        matrix_k_contiguous = not problem.a_transposed if m >= n else problem.b_transposed
-        matvec = "matvec" if matrix_k_contiguous else "matvec_t"
-        on_hopper = problem.dtype in HALVES and problem.cc == (9, 0)
-        # With more vectors than this, their arithmetic takes longer than the matrix takes to read.
-        is_skinny = min(m, n) <= (2 if problem.dtype in HALVES else 8)
-        if k >= 32 and is_skinny and not (on_hopper and _is_read_faster_by_tiles(problem)):
+        along_k = not problem.a_transposed if m >= n else problem.b_transposed
+        matvec = "matvec" if along_k else "matvec_t"
+        if _suits_matvec(problem, along_k):
             yield matvec
-        if k >= 16 and max(m, n) >= 32 and on_hopper:
-            rules = ring_times.best_multicast, ring_times.best_split, piece_times.best
-            yield min(best(problem) for best in rules).rung
+        if _suits_shallow(problem):
+            yield "shallow"
+        if _is_on_hopper(problem) and (max(m, n) >= 32 or k >= 1024):
+            yield _best_on_hopper(problem).rung
         if min(m, k, n) >= 32:
             yield from ("persistent", "mma")
-        if k >= 16 and m * n >= 512:
+        if m * n >= 512 or (k >= 1024 and min(m, n) > 8):
             yield "streamk" if schedules.best(problem).sharers else "sliced"
         if k >= 128 and min(m, n) < 32:
             yield matvec
@@ -48,12 +51,43 @@ def for_matmul(problem: "Matmul") -> Iterator[str]:
     yield from ("persistent", "mma", "warp", "dot")  # for parameters that those do not have
 
 
-def _is_read_faster_by_tiles(problem: "Matmul") -> bool:
-    """On a large matrix, `matvec` falls behind with single halves, and with a second vector."""
+def _is_on_hopper(problem: "Matmul") -> bool:
+    return problem.dtype in HALVES and problem.cc == (9, 0)
+
+
+def _best_on_hopper(problem: "Matmul") -> Pick:
+    return min(best(problem) for best in (best_multicast, best_split, piece_times.best))
+
+
+def _suits_matvec(problem: "Matmul", along_k: bool) -> bool:
+    """Whether `matvec` or `matvec_t` is the fastest. `along_k` is how the matrix lies."""
+    (few, lines), k = sorted((problem.m, problem.n)), problem.k
     alignments = problem.a_alignment, problem.b_alignment
-    matrix, vectors = alignments if problem.m >= problem.n else alignments[::-1]
-    is_large = problem.k * max(problem.m, problem.n) >= 1 << 22
-    return is_large and (matrix == 2 or (min(problem.m, problem.n) == 2 and vectors == 16))
+    size, is_aligned = k * lines, min(alignments) == 16
+    if few > (2 if problem.dtype in HALVES else 8):  # their arithmetic outlasts the reading
+        return False
+    if k < 32 or (k * problem.dtype.itemsize < 320 and lines >= 4096):  # lanes would stand idle
+        return False
+    if _is_on_hopper(problem):
+        if is_aligned:  # so TMA reads both where they lie
+            return size < 1 << 19 or (few == 1 and (along_k or size >= 1 << 25))
+        return size < 1 << 26 or alignments[problem.m < problem.n] > 4
+    if few > 4 and along_k and size >= 1 << 19 and problem.dtype.itemsize == 4:
+        # It loads more of so many vectors than of the matrix, so those loads must be wide.
+        return is_aligned and k >= 256 and problem.b_transposed and not problem.a_transposed
+    return True
+
+
+def _suits_shallow(problem: "Matmul") -> bool:
+    few, k = min(problem.m, problem.n), problem.k
+    if k > (320 if few <= 64 else 32) or problem.m * problem.n < 512:
+        return False
+    time = shallow_times.best(problem).microseconds
+    if _is_on_hopper(problem):
+        return time < _best_on_hopper(problem).microseconds
+    if problem.dtype.itemsize == 4 and problem.cc >= (8, 0) and not (problem.flex32 and few >= 32):
+        return time < _SLOW_START * schedules.microseconds(problem, schedules.best(problem))
+    return min(few, k) < 32  # otherwise tiles are full
 
 
 def for_comparison(problem: "Comparison") -> Iterator[str]:

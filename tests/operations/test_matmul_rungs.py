@@ -19,7 +19,7 @@ from lab import testing
 from lab.base import dtypes as dt
 from lab.base.hardware import MAX_GRID
 from lab.kernels.helpers import schedules
-from lab.kernels.matmul import LADDER
+from lab.kernels.matmul import LADDER, matvec
 from lab.operations import matmul
 from lab.operations.call import Call
 
@@ -289,12 +289,43 @@ def test_unaligned_rows_are_read_in_place(size, transposed, backend):
 @pytest.mark.arch("sm_80")
 @pytest.mark.parametrize("kernel", ["sliced", "streamk"])
 def test_crooked_rows_that_are_worth_a_straight_copy(kernel, backend, monkeypatch):
-    monkeypatch.setattr(schedules, "_TERMS_WORTH_A_COPY", 1)
+    monkeypatch.setattr(schedules, "_COPY", 0)
     a, b = matrices((2, 129, 9, 131), dt.FLOAT32)
     call = Call(backend, {"tile": "64x64"})
     result = matmul.run(call, stored_transposed(a), b, kernel, None, None)
     assert call.choice.launches[0].whole_vectors == (True, True)
     testing.assert_within_bound(result, testing.expect_matmul(a, b, depth=call.choice.depth))
+
+
+@pytest.mark.dtypes([dt.FLOAT32, dt.FLOAT16, dt.FLOAT64, dt.INT8])
+@pytest.mark.parametrize("k", [33, 130, 401, 1030])
+def test_a_thread_makes_several_narrow_loads(k, dtype, backend, monkeypatch):
+    monkeypatch.setattr(matvec, "_WORTH_SEVERAL_LOADS", 1)
+    a, b = matrices((2, 11, k, 3), dtype)
+    if dtype in dt.FLOATS:
+        a[0, 0, -1] = np.inf  # it is fetched again, and must not count twice or meet a zero
+    check_matmul(a, b, backend, "matvec", block=32, split=2)
+
+
+@pytest.mark.dtypes([dt.FLOAT32, dt.FLOAT16, dt.FLOAT64, dt.INT8])
+@pytest.mark.parametrize("n", [7, 33, 34, 70])
+def test_a_lane_makes_several_narrow_loads(n, dtype, backend):
+    check_matmul(*matrices((2, 3, 150, n), dtype), backend, "matvec_t", block=64, split=2)
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(n, marks=pytest.mark.level(min(n // 8, 2))) for n in range(64)]
+)
+def test_a_short_k_in_any_layout(seed, backend):
+    rng = np.random.default_rng(seed)
+    few, many = rng.choice([1, 2, 3, 8, 20, 70]), rng.choice([70, 131, 264, 1100])
+    (m, n), k = rng.permutation([few, many]).tolist(), int(rng.choice([1, 3, 8, 18, 40]))
+    dtype = testing.ALL[rng.integers(len(testing.ALL))]
+    a, b = (
+        stored_transposed(x) if rng.random() < 0.5 else x for x in matrices((2, m, k, n), dtype)
+    )
+    tall, wide = rng.choice([1, 2, 4, 8], 2).tolist()
+    check_matmul(a, b, backend, "shallow", tall=tall, wide=wide)
 
 
 def test_a_batch_that_shares_b_is_one_product(backend):

@@ -44,8 +44,14 @@ def matmul_rung(call, m, k, n, dtype=dt.FLOAT32, precision=None, kernel="auto"):
         ("gpu", (256, 256, 256), "sliced"),
         ("gpu", (256, 65536, 256), "streamk"),
         ("gpu", (1, 4096, 4096), "matvec_t"),
-        ("gpu", (4096, 4096, 5), "matvec"),
-        ("gpu", (4096, 15, 40), "naive"),
+        ("gpu", (4096, 4096, 4), "matvec"),
+        ("gpu", (4096, 4096, 8), "streamk"),  # `matvec` would gather each vector's elements
+        ("gpu", (400_000, 15, 40), "shallow"),
+        ("gpu", (1_000_000, 32, 1), "shallow"),
+        ("gpu", (4096, 64, 4096), "sliced"),
+        ("gpu", (1_000_000, 64, 23), "sliced"),
+        ("gpu", (16, 1_000_000, 16), "streamk"),
+        ("gpu", (4, 15, 40), "naive"),
         ("gpu", (1, 100_000, 1), "matvec"),
         ("sim", (256, 256, 256), "naive"),
         ("sim", (1, 100_000, 1), "dot"),
@@ -60,7 +66,10 @@ def test_matmul(name, shape, wanted):
     ("left", "right", "wanted"),
     [
         ((16, 768), (768, 50257), "unaligned"),
-        ((1, 4097), (4097, 4097), "unaligned"),
+        ((1, 8193), (8193, 8193), "unaligned"),
+        ((1_000_000, 14), (14, 1), "shallow"),
+        ((24, 1_000_000), (1_000_000, 8), "multicast"),
+        ((256, 200_000), (200_000, 4), "unaligned"),  # such short rows are slow to copy
         ((1, 301), (301, 301), "matvec_t"),
         ((2, 4096), (4096, 4096), "cluster_split"),
         ((4096, 4096), (4096, 2), "matvec"),  # the vectors would need a copy

@@ -27,7 +27,7 @@ from lab.kernels.helpers.numbers import (
     device_function,
     make_multiply_add,
 )
-from lab.kernels.helpers.schedules import Tile, is_copied_in_vectors
+from lab.kernels.helpers.schedules import Tile, fetches
 from lab.kernels.matmul import Matmul, Matrices
 
 STAGES = 3
@@ -42,13 +42,12 @@ class Feed(NamedTuple):
     width: int  # the elements in one copy
 
 
-def sources(problem: Matmul) -> tuple[Feed, Feed]:
-    def source(k_contiguous: bool, lines: int, alignment: int, uses: int) -> Feed:
-        in_vectors = is_copied_in_vectors(problem, lines, alignment, uses)
-        return Feed(k_contiguous, 4 if in_vectors and not k_contiguous else 1)
-
-    a = source(not problem.a_transposed, problem.m, problem.a_alignment, problem.n)
-    return a, source(problem.b_transposed, problem.n, problem.b_alignment, problem.m)
+def sources(problem: Matmul, tile: Tile) -> tuple[Feed, Feed]:
+    a, b = (
+        Feed(fetch.k_contiguous, 1 if fetch.k_contiguous or fetch.is_crooked else 4)
+        for fetch in fetches(problem, tile)
+    )
+    return a, b
 
 
 def shared_bytes(tile: Tile, a_source: Feed, b_source: Feed) -> int:

@@ -43,11 +43,16 @@ _LATENCY = 0.91  # from a stage's release until it is full again
 _CROOKED = {128: (0, 0), 64: (4.1e-4, 0.22), 32: (4.1e-4, 0.22), 16: (1.2e-3, 0.65)}
 _DRAM, _DRAM_ALONE = 2.3e-7, 3.7e-6  # a byte: for the whole GPU, and for a block
 _CACHED, _READ_AGAIN = 4e7, 0.083  # bytes that L2 keeps; of more, what later waves miss
+# Blocks queue in L2 for a tiny operand: by the root of its rows; more, if they end within a sector.
+_JAM, _JAM_CROOKED = 1.2e-3, 1.4e-3
 _LAUNCH, _FIRST_ROW, _CLUSTER_LAUNCH = 3.6, 0.003, 0.18
 _STORE, _STORED, _STORED_CROOKED, _BETWEEN_TILES = 1.1, 2e-5, 1.38, 0.74
-_PART, _ADDING, _ADDED = 5.6e-5, 3.3, 2e-6  # a total of a part of k; the kernel that adds; a total
+_PART = 5.6e-5  # to store a total of a part of k
+_ADDING, _ADDING_MORE, _ADDED = 1.7, 0.02, 1.7e-6  # the kernel that adds; a part; a total
+_LATE = 1.4  # after a copy, the launches go as a graph, in which none starts early
 _SWAP, _SWAPPED, _SENDER, _ENDING, _RESTART = 0.33, 1.4e-4, 0.063, 0.91, 1.9  # in `cluster_split`
 _COPY, _COPIED = 2.5, 1.1e-6  # a launch that copies an operand or crops c, and an element
+_SHORTEST_COPIED = 170  # a shorter row takes as long to copy, since it has a warp to itself
 
 
 class _Tiles(NamedTuple):
@@ -116,7 +121,10 @@ def multicasts(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     storing = (_STORE + _STORED * size * (_STORED_CROOKED if problem.n % 64 else 1)) / resident
     ending = np.where(parts > 1, _PART * size, storing)
     outputs = problem.batch * problem.m * problem.n
-    after = np.where(parts > 1, _ADDING + _ADDED * parts * outputs, _copy(outputs, problem.n % 8))
+    cropping = _copy(problem.batch, problem.m, problem.n, False, problem.n % 8)
+    adding = _ADDING + _ADDING_MORE * parts + _ADDED * parts * outputs
+    adding += _LATE * (min(problem.a_alignment, problem.b_alignment) < 16)
+    after = np.where(parts > 1, adding, cropping)
     tiling = _Tiles(rows, columns, high, wide, 1, parts)
     times = (
         _time(problem, tiling, 256 * columns, resident, _BETWEEN_TILES * ending) + ending + after
@@ -149,8 +157,9 @@ def _count(problem: "Matmul", t: _Tiles) -> Any:
     return np.maximum(t.parts * problem.batch * down * across, 1)
 
 
-def _copy(elements: int, is_needed: Any) -> float:
-    return _COPY + _COPIED * elements if is_needed else 0
+def _copy(batch: int, rows: int, columns: int, transposed: bool, is_needed: Any) -> float:
+    lines, length = (columns, rows) if transposed else (rows, columns)
+    return _COPY + _COPIED * batch * lines * max(length, _SHORTEST_COPIED) if is_needed else 0
 
 
 def _time(problem: "Matmul", t: _Tiles, other_bytes: Any, resident: Any, between: Any) -> Any:
@@ -184,10 +193,12 @@ def _time(problem: "Matmul", t: _Tiles, other_bytes: Any, resident: Any, between
         read *= 1 + _READ_AGAIN * (np.minimum(np.minimum(down, across), np.sqrt(waves)) - 1)
     moving = read * np.maximum(_DRAM, _DRAM_ALONE / (clusters * blocks))
     moving += _DRAM * 2 * batch * m * n * (waves - 1) / waves
-    copying = _copy(batch * m * k, problem.a_alignment < 16)
-    copying += _copy(batch * k * n, problem.b_alignment < 16)
+    copying = _copy(batch, m, k, problem.a_transposed, problem.a_alignment < 16)
+    copying += _copy(batch, k, n, problem.b_transposed, problem.b_alignment < 16)
     starting = _LAUNCH + _FIRST_ROW * box_rows + _CLUSTER_LAUNCH * (blocks > 1)
-    return copying + starting + together(4, working, moving)
+    is_jammed = k < 64 and min(m, n) <= 64 and batch == 1
+    jammed = (_JAM + _JAM_CROOKED * (k % 16 > 0)) * tiles * min(m, n) ** 0.5 * is_jammed
+    return copying + starting + together(4, working, moving, jammed)
 
 
 def _fetching(
@@ -201,7 +212,8 @@ def _fetching(
     b_own, b_in_l2 = _crookedness(k if problem.b_transposed else n, problem.b_alignment)
     a_share, b_share = a_rows / t.wide, t.columns / t.high
     in_a_block = a_share * (_FETCH + a_own) + b_share * (_FETCH + b_own)
-    a_edge = _thin(m) if problem.a_transposed else _FILL * np.maximum(a_rows - m, 0)
+    last_box = m - np.maximum(round_up(m, 8) - t.rows, 0) if m < 64 else m  # its lines inside a
+    a_edge = _thin(last_box) if problem.a_transposed else _FILL * np.maximum(a_rows - m, 0)
     b_edge = (_FILL * (-n % 64) if problem.b_transposed else _thin(n)) * (
         warpgroups if n < 64 else 1
     )
@@ -213,7 +225,7 @@ def _fetching(
     return in_a_block + a_edge + b_edge, _FETCH_FROM_L2 * blocks * in_l2
 
 
-def _thin(length: int) -> float:
+def _thin(length: Any) -> Any:
     return _THIN * (length < 64) + _TINY * (length <= 8)
 
 

@@ -14,6 +14,7 @@ from numba import cuda
 from lab.base.hardware import ceil_div
 from lab.base.views import View
 from lab.intrinsics import unrolled
+from lab.intrinsics.vectors import VECTOR_BYTES
 from lab.kernels.helpers.handover import depth_of, make_hand_over
 from lab.kernels.helpers.numbers import DeviceFunction, Number, Shared, device_function
 from lab.kernels.helpers.tiles import SPLITS
@@ -24,6 +25,7 @@ MOST_VECTORS = 8  # that a block takes
 ACROSS = 8  # lanes side by side, where they lie across the lines
 RESIDENT = 512  # threads on a multiprocessor. So few have the registers for many loads at once
 BLOCKS = (32, 64, 128, 256, 512)
+MOST_ROUNDS = 32  # of a block, along k; or else the last blocks to start run on alone for long
 _HANDOVER_ROUNDS = 4  # adding up a split takes about as long as so many rounds
 
 
@@ -50,15 +52,24 @@ def blocks(problem: Matmul, lines: int) -> tuple[int, int, int]:
     return ceil_div(many, lines), ceil_div(few, MOST_VECTORS), problem.batch
 
 
+def loads_of(problem: Matmul, width: int) -> int:
+    """Narrow loads go several at a time, to take four elements or a whole vector."""
+    return max(min(4, VECTOR_BYTES // problem.dtype.itemsize) // width, 1)
+
+
 def power_of_two(wanted: float, least: int, most: int) -> int:
     """The largest that is no more than `wanted`, within limits."""
     return 1 << int(min(max(wanted, least), most)).bit_length() - 1
 
 
-def split_for(problem: Matmul, lines: int, block: int, rounds: int) -> int:
-    """Enough parts to fill the GPU, if a block would otherwise take many `rounds` along k."""
-    room = problem.multiprocessors * RESIDENT // block / max(prod(blocks(problem, lines)), 1)
-    return power_of_two(min(room, rounds), 1, SPLITS[-1]) if rounds > _HANDOVER_ROUNDS else 1
+def room(problem: Matmul, lines: int) -> float:
+    """The threads that a full GPU has for each `lines` lines."""
+    return problem.multiprocessors * RESIDENT / max(prod(blocks(problem, lines)), 1)
+
+
+def split_for(to_fill: float, rounds: int) -> int:
+    """As many parts as fill the GPU, if a block would otherwise take many `rounds` along k."""
+    return power_of_two(min(to_fill, rounds), 1, SPLITS[-1]) if rounds > _HANDOVER_ROUNDS else 1
 
 
 def _turned(stack: View, if_so: bool) -> View:

@@ -2,12 +2,12 @@
 
 Such a product does little arithmetic, so only the bytes count. A block takes a few lines of the
 matrix, and its threads take turns along k. Each thread asks for a piece of every line before it
-uses any, to keep many bytes on their way. It is for a matrix whose k is contiguous, as in `w @ x`
-and `x @ w.T`. Any other layout works too, one element at a time.
+uses any, to keep many bytes on their way; of rows that are not aligned, for several narrow pieces.
+It is for a matrix whose k is contiguous, as in `w @ x` and `x @ w.T`. Any other layout works too,
+but slowly.
 """
 
 from functools import cache
-from math import prod
 
 import numpy as np
 from numba import cuda
@@ -22,10 +22,12 @@ from lab.kernels.helpers.numbers import (
     device_function,
     make_multiply_add,
 )
-from lab.kernels.helpers.skinny import BLOCKS, RESIDENT, make_finish, own_share
+from lab.kernels.helpers.skinny import BLOCKS, MOST_ROUNDS, RESIDENT, make_finish, own_share
 from lab.kernels.helpers.tiles import SPLITS
 from lab.kernels.matmul import Matmul, Matrices, Tiling
 from lab.kernels.rung import Kernel, Parameter, Rung
+
+_WORTH_SEVERAL_LOADS = 128  # steps along k
 
 
 @cache
@@ -55,7 +57,7 @@ def make_add_lanes(count: int) -> DeviceFunction:
 
 @cache
 def make_kernel(
-    dtype: np.dtype, block: int, lines: int, few: int, width: int, vector_width: int
+    dtype: np.dtype, block: int, lines: int, few: int, width: int, vector_width: int, loads: int
 ) -> Kernel:
     number, multiply_add = accumulator(dtype).type, make_multiply_add(dtype)
     count, warps = few * lines, block // 32
@@ -73,28 +75,32 @@ def make_kernel(
     ) -> None:
         by_warp = cuda.shared.array((warps, count), number)
         totals = cuda.local.array(count, number)
-        pieces = cuda.local.array((lines, width), number, alignment=16)
-        factors = cuda.local.array((few, width), number, alignment=16)
+        pieces = cuda.local.array((loads, lines, width), number, alignment=16)
+        factors = cuda.local.array((loads, few, width), number, alignment=16)
         t, batch, (nth, part) = cuda.threadIdx.x & (block - 1), cuda.blockIdx.z, own_share(parts)
         for i in unrolled(count):
             totals[i] = 0
         stop = min((part + 1) * length, matrix.shape[2])
-        for k in range(part * length + t * width, stop, block * width):
-            # Past an edge, take the last line or vector again: those results are not stored.
-            for i in unrolled(lines):
-                line = min(nth * lines + i, matrix.shape[1] - 1)
-                store_vector(pieces, (i, 0), load_vector(matrix, (batch, line, k), width))
-            for v in unrolled(few):
-                vector = min(cuda.blockIdx.y * few + v, vectors.shape[1] - 1)
-                for j in unrolled(width // vector_width):
-                    values = load_vector(
-                        vectors, (batch, vector, k + j * vector_width), vector_width
-                    )
-                    store_vector(factors, (v, j * vector_width), values)
-            for at in unrolled(count):
-                v, i = divmod(at, lines)
+        for start in range(part * length + t * width, stop, loads * block * width):
+            # Past an edge, take the last step, line or vector again: it is not used, or not stored.
+            for load in unrolled(loads):
+                k = min(start + load * block * width, stop - width) if load else start
+                for i in unrolled(lines):
+                    line = min(nth * lines + i, matrix.shape[1] - 1)
+                    store_vector(pieces, (load, i, 0), load_vector(matrix, (batch, line, k), width))
+                for v in unrolled(few):
+                    vector = min(cuda.blockIdx.y * few + v, vectors.shape[1] - 1)
+                    for j in unrolled(width // vector_width):
+                        source = batch, vector, k + j * vector_width
+                        values = load_vector(vectors, source, vector_width)
+                        store_vector(factors, (load, v, j * vector_width), values)
+            for at in unrolled(loads * count):
+                load, v, i = at // count, at // lines % few, at % lines
+                total = totals[at % count]
                 for j in unrolled(width):
-                    totals[at] = multiply_add(pieces[i, j], factors[v, j], totals[at])
+                    total = multiply_add(pieces[load, i, j], factors[load, v, j], total)
+                is_inside = (load == 0) | (start + load * block * width < stop)
+                totals[at % count] = total if is_inside else totals[at % count]
         first = add_lanes(totals)
         if t & (max(32 // count, 1) - 1) == 0:
             for i in unrolled((count + 31) // 32):
@@ -113,21 +119,32 @@ def _lines_and_width(problem: Matmul) -> tuple[int, int]:
 def plan(problem: Matmul, block: int, split: int) -> Tiling:
     (lines, width), (_, vectors) = _lines_and_width(problem), skinny.operands(problem)
     vector_width = min(vectors.width, width) if vectors.k_contiguous else 1
-    few = skinny.vectors_in_a_block(problem)
-    kernel = make_kernel(problem.dtype, block, lines, few, width, vector_width)
+    few, loads = skinny.vectors_in_a_block(problem), _step(problem) // width
+    kernel = make_kernel(problem.dtype, block, lines, few, width, vector_width, loads)
     return skinny.tiling(problem, kernel, lines, block, split, 32 * width)
+
+
+def _step(problem: Matmul) -> int:
+    """What a thread takes of a line in each round."""
+    _, width = _lines_and_width(problem)
+    return width * (skinny.loads_of(problem, width) if problem.k >= _WORTH_SEVERAL_LOADS else 1)
+
+
+def _room(problem: Matmul) -> float:
+    """With short steps, it takes more threads to keep the memory busy."""
+    lines, _ = _lines_and_width(problem)
+    return skinny.room(problem, lines) * (2 if _step(problem) * problem.dtype.itemsize < 8 else 1)
 
 
 def _block_for(problem: Matmul) -> int:
     """Adding up a block takes time, so small ones are better if there are enough of them."""
-    lines, width = _lines_and_width(problem)
-    room = 2 * problem.multiprocessors * RESIDENT / max(prod(skinny.blocks(problem, lines)), 1)
-    return skinny.power_of_two(min(room, problem.k / width), 64, 256)
+    steps = problem.k / _step(problem)
+    return skinny.power_of_two(min(max(_room(problem), steps / MOST_ROUNDS), 2 * steps), 32, 256)
 
 
 def _split_for(problem: Matmul) -> int:
-    (lines, width), block = _lines_and_width(problem), _block_for(problem)
-    return skinny.split_for(problem, lines, block, problem.k // (block * width))
+    block = _block_for(problem)
+    return skinny.split_for(_room(problem) / block, problem.k // (block * _step(problem)))
 
 
 RUNG = Rung(

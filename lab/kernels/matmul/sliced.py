@@ -71,7 +71,8 @@ def make_kernel(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -> 
 
 
 def plan(problem: Matmul, tile: str) -> Tiling:
-    shape, layouts = TILES[tile], sources(problem)
+    shape = TILES[tile]
+    layouts = sources(problem, shape)
     return Tiling(
         make_kernel(problem.dtype, shape, *layouts),
         problem.grid(shape.rows, shape.columns),

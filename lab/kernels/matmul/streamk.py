@@ -76,8 +76,9 @@ def make_kernel(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -> 
 
 
 def scheduled(problem: Matmul, schedule: Shares) -> Tiling:
-    (name, whole, share, sharers), layouts = schedule, sources(problem)
+    name, whole, share, sharers = schedule
     tile = TILES[name]
+    layouts = sources(problem, tile)
     across, down, _ = grid = problem.grid(tile.rows, tile.columns)
     stages, left = ceil_div(problem.k, tile.depth), prod(grid) - whole
     sizes = problem.k, across, down, stages, whole, share, left * stages
