@@ -17,6 +17,7 @@ from lab import experiments, widgets
 from lab.gpu import status
 from lab.operations import inputs
 from lab.plots.maps import heat_map, maps_of
+from lab.prediction.compiler.kernel import _compiled as predicted_code
 from lab.widgets import markup
 from lab.widgets.controls import Menu
 
@@ -292,6 +293,7 @@ def test_500_random_changes(family, monkeypatch):
         for thread in threading.enumerate():
             if thread.name == "kernel-lab panel":
                 thread.join(10)
+        predicted_code.clear()  # a bounded cache, which may be full or empty by chance
         return census(), threading.active_count(), sys.getallocatedblocks()
 
     rng = random.Random(0)

@@ -15,7 +15,7 @@ from lab.prediction.compiler.control import StaysRolledError, Walker
 from lab.prediction.compiler.operations import SPACES, NeedsMemoryError, Operations, Path
 from lab.sim.ir import graph, types
 
-_MOST_KEPT = 200  # kernels. The lab's own rungs live as long as the process, and number far more
+_MOST_KEPT = 64  # kernels. The lab's own rungs live as long as the process, and number far more
 _compiled: WeakKeyDictionary[graph.Function, dict[Any, FlatKernel]] = WeakKeyDictionary()
 
 
