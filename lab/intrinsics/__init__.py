@@ -14,6 +14,7 @@ from lab.intrinsics.cluster import (
 )
 from lab.intrinsics.copies import (
     copy_async,
+    copy_cached_or_zero,
     copy_commit,
     copy_or_zero,
     copy_wait,
@@ -85,6 +86,7 @@ __all__ = [
     "cluster_sync",
     "cluster_wait",
     "copy_async",
+    "copy_cached_or_zero",
     "copy_commit",
     "copy_or_zero",
     "copy_wait",

@@ -31,6 +31,12 @@ def copy_or_zero(machine: Machine, target: Any, source: Any, wanted: Any) -> Non
     machine.write_async(_QUEUE, target, machine.read_async_if(_QUEUE, source, 16, wanted != 0))
 
 
+@_or_zeros("ca", 16)
+def copy_cached_or_zero(machine: Machine, target: Any, source: Any, wanted: Any) -> None:
+    """As `copy_or_zero`, but L1 keeps the bytes for the multiprocessor's other blocks."""
+    machine.write_async(_QUEUE, target, machine.read_async_if(_QUEUE, source, 16, wanted != 0))
+
+
 @_or_zeros("ca", 4)
 def copy_word_or_zero(machine: Machine, target: Any, source: Any, wanted: Any) -> None:
     """As `copy_or_zero`, for 4 aligned bytes."""

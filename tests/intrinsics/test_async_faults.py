@@ -13,7 +13,10 @@ def kinds(report):
     return sorted({fault.kind for fault in report.faults})
 
 
-@pytest.mark.parametrize(("copy", "width"), [(ptx.copy_or_zero, 4), (ptx.copy_word_or_zero, 1)])
+@pytest.mark.parametrize(
+    ("copy", "width"),
+    [(ptx.copy_or_zero, 4), (ptx.copy_cached_or_zero, 4), (ptx.copy_word_or_zero, 1)],
+)
 @pytest.mark.parametrize(("wanted", "expected"), [(0, []), (5, []), (6, ["out-of-bounds"])])
 def test_a_copy_that_is_not_wanted_reads_nothing_and_writes_zeros(copy, width, wanted, expected):
     @cuda.jit

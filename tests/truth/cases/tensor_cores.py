@@ -175,6 +175,23 @@ def case_ok_copies_of_one_word():
     return words, 1, 64, 0, (np.arange(192, dtype=np.float32), np.zeros(64, np.float32))
 
 
+@cuda.jit
+def cached_vectors(x, out):
+    tile = cuda.shared.array(256, float32, alignment=16)
+    t = cuda.threadIdx.x
+    ptx.copy_cached_or_zero(tile, 4 * (t ^ 5), x, 4 * t, t < 48 and t % 3 > 0)
+    ptx.copy_commit()
+    ptx.copy_wait(0)
+    cuda.syncthreads()
+    for i in range(t, 256, 64):
+        out[cuda.blockIdx.x, i] = tile[i]
+
+
+def case_ok_copies_through_l1():
+    arrays = np.arange(1, 193, dtype=np.float32), np.ones((3, 256), np.float32)
+    return cached_vectors, 3, 64, 0, arrays
+
+
 def _stored_matrices(pitch):
     @cuda.jit
     def kernel(x, out):
