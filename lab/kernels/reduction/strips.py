@@ -23,7 +23,8 @@ from lab.kernels.helpers.positions import Route, make_locate
 from lab.kernels.reduction import Reduction, SinglePass, sharing
 from lab.kernels.rung import Kernel, Rung
 
-STRIP_BYTES, SHARED_BYTES = 32, 32 * 1024
+SECTOR_BYTES, LINE_BYTES, SHARED_BYTES = 32, 128, 32 * 1024
+_CACHED_BYTES = 32 << 20  # of more, L2 loses what neighbouring strips share before both have it
 
 
 @cache
@@ -132,8 +133,10 @@ def _loads(problem: Reduction, width: int) -> tuple[int, int]:
 
 
 def _threads(problem: Reduction, width: int) -> tuple[int, int]:
-    """The fewest across a strip that read whole sectors, and as many down it as are of use."""
-    across = min(max(STRIP_BYTES // (width * problem.dtype.itemsize), 8), 32)
+    """The fewest across a strip that waste few bytes, and as many down it as are of use."""
+    size = problem.dtype.itemsize
+    strip = LINE_BYTES if problem.rows * problem.n * size > _CACHED_BYTES else SECTOR_BYTES
+    across = min(max(strip // (width * size), 8), 32)
     down = sharing.threads_a_row(problem, problem.rows // width, _loads(problem, width)[1])
     return min(across, max(problem.layouts[0].last.length // width, 1)), down
 
