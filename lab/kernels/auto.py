@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from lab.kernels.reduction import Reduction
 
 
-_SLOW_START = 1.1  # at a short k, `sliced` takes so much longer than its rule of thumb says
+_MARGIN = 1.05  # by which `shallow` must win, since its rule of thumb is the least sure
 
 
 def for_matmul(problem: "Matmul") -> Iterator[str]:
@@ -39,7 +39,7 @@ def for_matmul(problem: "Matmul") -> Iterator[str]:
             yield _best_on_hopper(problem).rung
         if min(m, k, n) >= 32:
             yield from ("persistent", "mma")
-        if m * n >= 512 or (k >= 1024 and min(m, n) > 8):
+        if m * n >= 512 or k >= 1024:
             yield "streamk" if schedules.best(problem).sharers else "sliced"
         if k >= 128 and min(m, n) < 32:
             yield matvec
@@ -64,9 +64,16 @@ def _suits_matvec(problem: "Matmul", along_k: bool) -> bool:
     (few, lines), k = sorted((problem.m, problem.n)), problem.k
     alignments = problem.a_alignment, problem.b_alignment
     size, is_aligned = k * lines, min(alignments) == 16
+    tiles_are_fast = is_aligned and problem.dtype in HALVES
+    is_tiny = few <= 4 and few * lines <= 96 and k >= 4096  # so a tile would be nearly empty
+    if is_tiny and (along_k or few == 1 or not tiles_are_fast):
+        return True
     if few > (2 if problem.dtype in HALVES else 8):  # their arithmetic outlasts the reading
         return False
-    if k < 32 or (k * problem.dtype.itemsize < 320 and lines >= 4096):  # lanes would stand idle
+    least_k = 320 // problem.dtype.itemsize
+    if few == 1:
+        least_k = 200 if not along_k else least_k if tiles_are_fast else 65
+    if k < (least_k if lines >= 4096 else 32):  # lanes would stand idle
         return False
     if _is_on_hopper(problem):
         if is_aligned:  # so TMA reads both where they lie
@@ -82,11 +89,11 @@ def _suits_shallow(problem: "Matmul") -> bool:
     few, k = min(problem.m, problem.n), problem.k
     if k > (320 if few <= 64 else 32) or problem.m * problem.n < 512:
         return False
-    time = shallow_times.best(problem).microseconds
+    time = shallow_times.best(problem).microseconds * _MARGIN
     if _is_on_hopper(problem):
         return time < _best_on_hopper(problem).microseconds
     if problem.dtype.itemsize == 4 and problem.cc >= (8, 0) and not (problem.flex32 and few >= 32):
-        return time < _SLOW_START * schedules.microseconds(problem, schedules.best(problem))
+        return time < schedules.microseconds(problem, schedules.best(problem))
     return min(few, k) < 32  # otherwise tiles are full
 
 

@@ -18,8 +18,8 @@ import lab
 from lab import testing
 from lab.base import dtypes as dt
 from lab.base.hardware import MAX_GRID
-from lab.kernels.helpers import schedules
-from lab.kernels.matmul import LADDER, matvec
+from lab.kernels.helpers import piece_times, ring_times, schedules
+from lab.kernels.matmul import LADDER, matvec, multicast
 from lab.operations import matmul
 from lab.operations.call import Call
 
@@ -272,6 +272,36 @@ def test_a_tile_is_stored_during_the_next(rows, columns, k, backend):
 
 
 @pytest.mark.level(1)
+@pytest.mark.arch("sm_90")
+@pytest.mark.parametrize("transposed", ["", "ab"])
+@pytest.mark.parametrize("k", [24, 136, 256, 840])
+@pytest.mark.parametrize(
+    ("small", "cluster"), [("a", "1x1"), ("a", "1x2"), ("b", "1x1"), ("b", "2x1")]
+)
+def test_a_small_operand_stays_in_the_ring(small, cluster, k, transposed, backend, monkeypatch):
+    """Blocks go round their rings more than once. The deepest k has more steps than stages."""
+    if backend.name == "sim":
+        backend.multiprocessors = 2
+    many = 64 * backend.multiprocessors * (20 if k < 200 else 4) - 24
+    m, n = (24, many) if small == "a" else (many, 24)
+    a, b = (stored_transposed(x) if transposed else x for x in matrices((1, m, k, n), dt.FLOAT16))
+    layouts, make_kernel = [], multicast.make_kernel
+    monkeypatch.setattr(
+        multicast, "make_kernel", lambda *given: layouts.append(given[0]) or make_kernel(*given)
+    )
+    check_matmul(a, b, backend, "multicast", rows=64, columns=64, cluster=cluster, split=1)
+    stays = small if k <= 64 * ring_times.MOST_STAGES else None
+    assert {(ring.a.stays, ring.b.stays) for ring in layouts} == {(stays == "a", stays == "b")}
+
+
+@pytest.mark.dtypes([dt.INT8, dt.FLOAT16, dt.FLOAT32])
+@pytest.mark.parametrize("columns", [1, 33, 65, 129, 257, 1025])
+def test_rows_of_any_length_are_copied_whole(columns, dtype, backend):
+    a, b = random((139, 2 * columns), dtype, 1)[:, ::2], random((columns, 2), dtype, 2)
+    check_matmul(a, b, backend, "shallow")
+
+
+@pytest.mark.level(1)
 @pytest.mark.arch("sm_80")
 @pytest.mark.parametrize("transposed", ["", "ab"])
 @pytest.mark.parametrize("size", [131, 134, 132, 136])
@@ -289,7 +319,7 @@ def test_unaligned_rows_are_read_in_place(size, transposed, backend):
 @pytest.mark.arch("sm_80")
 @pytest.mark.parametrize("kernel", ["sliced", "streamk"])
 def test_crooked_rows_that_are_worth_a_straight_copy(kernel, backend, monkeypatch):
-    monkeypatch.setattr(schedules, "_COPY", 0)
+    monkeypatch.setattr(schedules, "copying", lambda *size: 1e-9)
     a, b = matrices((2, 129, 9, 131), dt.FLOAT32)
     call = Call(backend, {"tile": "64x64"})
     result = matmul.run(call, stored_transposed(a), b, kernel, None, None)
@@ -297,10 +327,41 @@ def test_crooked_rows_that_are_worth_a_straight_copy(kernel, backend, monkeypatc
     testing.assert_within_bound(result, testing.expect_matmul(a, b, depth=call.choice.depth))
 
 
+@pytest.mark.level(1)
+@pytest.mark.arch("sm_80")
+@pytest.mark.parametrize("tile", schedules.TILES)
+def test_slices_of_brief_and_split_products(tile, backend):
+    """Tiles overhang the operands, and a part ends at every place in the pipeline."""
+    depth = schedules.TILES[tile].depth
+    for stages, split in [(1, 1), (2, 1), (3, 1), (6, 1), (7, 1), (5, 3), (15, 2), (2, 512)]:
+        a, b = matrices((2, 37, stages * depth - 3, 33), dt.FLOAT32)
+        a = stored_transposed(a) if stages % 2 else a
+        check_matmul(a, b, backend, "sliced", tile=tile, split=split)
+
+
+@pytest.mark.dtypes([dt.FLOAT32, dt.FLOAT16])
+@pytest.mark.parametrize("k", [67, 96])
+def test_a_block_takes_more_of_short_lines(k, dtype, backend, monkeypatch):
+    monkeypatch.setattr(matvec, "_MANY_LINES", 32)
+    call, (a, b) = Call(backend, {}), matrices((1, 41, k, 1), dtype)
+    result = matmul.run(call, a, b, "matvec", None, None)
+    assert call.choice.launches[0].grid == (3, 1, 1)
+    testing.assert_within_bound(result, testing.expect_matmul(a, b, depth=call.choice.depth))
+
+
+@pytest.mark.level(1)
+@pytest.mark.arch("sm_80")
+@pytest.mark.parametrize("tile", piece_times.TILES)
+def test_half_a_stage_for_a_short_k(tile, backend):
+    for m, k, n in [(131, 31, 133), (136, 32, 136)]:
+        a, b = matrices((1, m, k, n), dt.BFLOAT16)
+        check_matmul(a, b, backend, "unaligned", tile=tile)
+        check_matmul(stored_transposed(a), stored_transposed(b), backend, "unaligned", tile=tile)
+
+
 @pytest.mark.dtypes([dt.FLOAT32, dt.FLOAT16, dt.FLOAT64, dt.INT8])
 @pytest.mark.parametrize("k", [33, 130, 401, 1030])
-def test_a_thread_makes_several_narrow_loads(k, dtype, backend, monkeypatch):
-    monkeypatch.setattr(matvec, "_WORTH_SEVERAL_LOADS", 1)
+def test_a_thread_makes_several_narrow_loads(k, dtype, backend):
     a, b = matrices((2, 11, k, 3), dtype)
     if dtype in dt.FLOATS:
         a[0, 0, -1] = np.inf  # it is fetched again, and must not count twice or meet a zero

@@ -42,10 +42,10 @@ def matmul_rung(call, m, k, n, dtype=dt.FLOAT32, precision=None, kernel="auto"):
     [
         ("gpu", (4096, 4096, 4096), "streamk"),
         ("gpu", (256, 256, 256), "sliced"),
-        ("gpu", (256, 65536, 256), "streamk"),
+        ("gpu", (256, 65536, 256), "sliced"),
         ("gpu", (1, 4096, 4096), "matvec_t"),
         ("gpu", (4096, 4096, 4), "matvec"),
-        ("gpu", (4096, 4096, 8), "streamk"),  # `matvec` would gather each vector's elements
+        ("gpu", (4096, 4096, 8), "sliced"),  # `matvec` would gather each vector's elements
         ("gpu", (400_000, 15, 40), "shallow"),
         ("gpu", (1_000_000, 32, 1), "shallow"),
         ("gpu", (4096, 64, 4096), "sliced"),

@@ -104,8 +104,10 @@ def test_auto_is_timed_as_the_rung_that_the_gpu_would_take(monkeypatch):
     run = experiments.matmul(m=64, k=64, n=64, kernel="auto")
     assert run.kernel == "naive"
     named = experiments.matmul(m=64, k=64, n=64, kernel="sliced", tile="16x32")
-    assert times(run, "predicted") == {"auto: sliced (tile=16x32)": named.prediction.seconds}
-    assert list(times(run, "recorded")) == ["sliced (tile=16x32)", "cuBLAS"]
+    assert times(run, "predicted") == {
+        "auto: sliced (tile=16x32, split=1)": named.prediction.seconds
+    }
+    assert list(times(run, "recorded")) == ["sliced (tile=16x32, split=1)", "cuBLAS"]
     assert "would take sliced" in run.speed.notes[0]
     large = {"m": 2048, "k": 2048, "n": 2048, "dtype": "float16", "kernel": "auto"}
     assert [experiments.matmul(**large, gpu=g).kernel for g in ("H100", "T4")] == [

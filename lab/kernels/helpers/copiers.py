@@ -86,13 +86,15 @@ def make_copier(
         t = cuda.threadIdx.x & 1023  # changes nothing, but tells the compiler its range
         row, column = t // across, t % across * width
         k = steps[0] + (column if k_contiguous else row)
-        cursor[0], cursor[1], cursor[2] = base + place(row, column), steps[1] - k, 0
-        for i in unrolled(lines):  # past the edge, take the last line again: nothing will use it
-            if k_contiguous:
-                start = min(among[0] + row + i * down, among[1] - 1) * stride + k * size
-            else:
-                line = min(among[0] + column + i * across * width, among[1] - 1 & -width)
-                start = k * stride + line * size
+        first = among[0] + (row if k_contiguous else column)
+        # Lanes that copy from one address take turns. So past the edge, a thread takes its own
+        # first line again, or zeros if that is outside too. Nothing will use them.
+        left = steps[1] - k if first < among[1] else 0
+        cursor[0], cursor[1], cursor[2] = base + place(row, column), left, 0
+        for i in unrolled(lines):
+            line = first + i * (down if k_contiguous else across * width)
+            line = line if line < among[1] else first
+            start = line * stride + k * size if k_contiguous else k * stride + line * size
             cursor[3 + i] = batch * matrix_stride + start
 
     @device_function

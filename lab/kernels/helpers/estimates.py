@@ -5,8 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lab.base.hardware import ceil_div
+from lab.base.hardware import ceil_div, round_up
 from lab.kernels.rung import Parameter
+
+_COPY, _COPIED = 2.5, 6e-7  # microseconds of a launch that copies an operand or crops c, and a byte
+_ADDING, _ADDING_MORE, _ADDED = 1.7, 0.02, 1.7e-6  # of the kernel that adds; a part; a total
+_LATE = 1.4  # after a copy, the launches go as a graph, in which none starts early
 
 
 class Pick(NamedTuple):
@@ -20,6 +24,16 @@ class Pick(NamedTuple):
 def together(overlap: float, *times: Any) -> Any:
     """Things that go on at once take a little longer than the longest; less, with more overlap."""
     return sum(time**overlap for time in times) ** (1 / overlap)
+
+
+def copying(rows: int, columns: int, itemsize: int) -> float:
+    """The time of `staging.resize`, in which a row has whole warps."""
+    return _COPY + _COPIED * rows * round_up(columns, 32) * itemsize
+
+
+def adding(parts: Any, outputs: int, follows_a_copy: bool) -> Any:
+    """The time of `staging.add_parts`."""
+    return _ADDING + parts * (_ADDING_MORE + _ADDED * outputs) + _LATE * follows_a_copy
 
 
 def steps_and_parts(k: int, split: Any) -> tuple[Any, Any]:

@@ -23,6 +23,11 @@ def depth_of(parts: int) -> int:
     return min(parts, GROUP) + depth_of(ceil_div(parts, GROUP)) if parts > 1 else 0
 
 
+def levels_of(parts: int) -> int:
+    """How many tickets the last block draws."""
+    return 1 + levels_of(ceil_div(parts, GROUP)) if parts > 1 else 0
+
+
 @device_function
 def is_last_of(members: int, tickets: np.ndarray, at: int) -> bool:
     cuda.syncthreads()

@@ -53,3 +53,10 @@ def make_as_tuple(count: int) -> DeviceFunction:
         return device_function(lambda values, start: (values[start],))
     half, part = count // 2, make_as_tuple(count // 2)
     return device_function(lambda values, start: part(values, start) + part(values, start + half))
+
+
+@device_function
+def divided(total: Number, part: Number) -> tuple[Number, Number]:
+    """`divmod` in 32 unsigned bits, which takes a fraction of the instructions."""
+    quotient, rest = divmod(np.uint32(total), np.uint32(part))
+    return np.int64(quotient), np.int64(rest)

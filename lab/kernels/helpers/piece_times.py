@@ -16,11 +16,11 @@ from lab.kernels.helpers.handover import GROUP
 if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
 
-SPLITS = range(1, 257)
-_LOAD, _ELEMENT = 3.1e-3, 1.3e-3  # a step: for a line of single elements, and for any line
-_WAIT, _START = 0.74, 1.1  # a block waits so long in each step, and once
-_TOTAL, _DRAM, _LAUNCH = 2.2e-4, 2.4e-7, 2.9  # to store one; for a byte
-_TICKET, _SLOT = 2.6, 3.4e-5
+SPLITS = range(1, 401)
+_LOAD, _ELEMENT = 3.3e-3, 1.9e-3  # a step: for a line of single elements, and for any line
+_WAIT, _START = 0.52, 1  # a block waits so long in each step, and once
+_TOTAL, _DRAM, _LAUNCH = 1.4e-4, 2.6e-7, 3.9  # to store one; for a byte
+_TICKET, _SLOT = 1.4, 6.5e-5
 
 
 class Team(NamedTuple):
@@ -30,6 +30,11 @@ class Team(NamedTuple):
     columns: int
     across: int  # warps side by side
     resident: int  # blocks that a multiprocessor has registers for
+    depth: int = 64  # steps along k in a stage
+
+    def fitted(self, k: int) -> "Team":
+        """A short k needs only half a stage, which leaves registers for another block."""
+        return self._replace(resident=self.resident + 1, depth=32) if k <= 32 else self
 
 
 TILES = {
@@ -52,12 +57,13 @@ def _every_setting() -> tuple[np.ndarray, np.ndarray]:
 
 def candidates(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     batch, m, k, n = problem.batch, problem.m, problem.k, problem.n
-    names, (rows, columns, _, resident, split) = _every_setting()
+    names, (*teams, split) = _every_setting()
+    rows, columns, _, resident, depth = Team(*teams).fitted(k)
     (steps, parts), size = steps_and_parts(k, split), rows * columns
     tiles = batch * ceil_div(m, rows) * ceil_div(n, columns)
     blocks = ceil_div(tiles * parts, problem.multiprocessors)  # on one multiprocessor
     a_width, b_width = problem.widths
-    step = _LOAD * (rows / a_width + columns / b_width) + _ELEMENT * (rows + columns)
+    step = (_LOAD * (rows / a_width + columns / b_width) + _ELEMENT * (rows + columns)) * depth / 64
     waiting = ceil_div(blocks, resident) * (steps * _WAIT + _START)
     working = together(1.5, blocks * (steps * step + _TOTAL * size), waiting)
     times = _LAUNCH + together(4, working, _DRAM * 2 * batch * (m * k + k * n + m * n))

@@ -20,19 +20,20 @@ from lab.kernels.helpers.fragments import Fragment
 from lab.kernels.helpers.numbers import DeviceFunction, Registers, device_function
 from lab.kernels.matmul import Matmul
 
-THREADS, DEPTH = 256, 64  # in a block; steps along k in a stage
+THREADS = 256  # in a block
 
 
 class Stage(NamedTuple):
     """One operand's part of it."""
 
     lines: int  # in a tile
+    depth: int  # steps along k
     k_contiguous: bool
     width: int  # elements in a piece
 
     @property
     def shape(self) -> tuple[int, int]:
-        return (self.lines, DEPTH) if self.k_contiguous else (DEPTH, self.lines)
+        return (self.lines, self.depth) if self.k_contiguous else (self.depth, self.lines)
 
     @property
     def word(self) -> DType:
@@ -42,24 +43,24 @@ class Stage(NamedTuple):
     @property
     def words(self) -> int:
         """That a thread has of a stage."""
-        return 2 * self.lines * DEPTH // THREADS // self.word.itemsize
+        return 2 * self.lines * self.depth // THREADS // self.word.itemsize
 
     @property
     def shared_bytes(self) -> int:
         return 2 * self.shape[0] * (self.shape[1] + 8)
 
 
-def operands(problem: Matmul, rows: int, columns: int) -> tuple[Stage, Stage]:
+def operands(problem: Matmul, rows: int, columns: int, depth: int) -> tuple[Stage, Stage]:
     """A piece is no wider than a thread's share of the stage."""
     a_width, b_width = problem.widths
-    a = Stage(rows, not problem.a_transposed, gcd(a_width, rows * DEPTH // THREADS))
-    return a, Stage(columns, problem.b_transposed, gcd(b_width, columns * DEPTH // THREADS))
+    a = Stage(rows, depth, not problem.a_transposed, gcd(a_width, rows * depth // THREADS))
+    return a, Stage(columns, depth, problem.b_transposed, gcd(b_width, columns * depth // THREADS))
 
 
 @cache
 def make_mover(operand: Stage, first_byte: int) -> tuple[DeviceFunction, ...]:
     """Device functions to fetch a thread's pieces, to deposit them, and to read a fragment."""
-    (rows, columns), (_, k_contiguous, width) = operand.shape, operand
+    (rows, columns), (_, _, k_contiguous, width) = operand.shape, operand
     word, halves = operand.word.type, operand.word.itemsize // 2  # in a word
     vector, pitch, first = width // halves, (columns + 8) // halves, first_byte // (2 * halves)
     across = min(columns // width, 32)  # threads side by side

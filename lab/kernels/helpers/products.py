@@ -40,13 +40,11 @@ class Feed(NamedTuple):
 
     k_contiguous: bool
     width: int  # the elements in one copy
+    is_cached: bool  # in L1
 
 
 def sources(problem: Matmul, tile: Tile) -> tuple[Feed, Feed]:
-    a, b = (
-        Feed(fetch.k_contiguous, 1 if fetch.k_contiguous or fetch.is_crooked else 4)
-        for fetch in fetches(problem, tile)
-    )
+    a, b = (Feed(it.k_contiguous, it.width, it.is_cached) for it in fetches(problem, tile))
     return a, b
 
 
@@ -63,7 +61,7 @@ def _pitch(lines: int, source: Feed) -> int:
 
 
 def _make_copier(tile: Tile, lines: int, source: Feed) -> Copier:
-    threads, pitch, (k_contiguous, width) = tile.threads, _pitch(lines, source), source
+    threads, pitch, (k_contiguous, width, is_cached) = tile.threads, _pitch(lines, source), source
     if k_contiguous:  # at least eight neighbours take neighbouring words: a whole sector
         down, shape = gcd(lines, threads // 8), (lines, tile.depth)
         team, place = (down, threads // down), device_function(lambda line, k: k * pitch + line)
@@ -73,7 +71,8 @@ def _make_copier(tile: Tile, lines: int, source: Feed) -> Copier:
             (tile.depth, lines),
         )
         team, place = (threads // across, across), device_function(lambda k, line: k * pitch + line)
-    copy = ptx.copy_or_zero if width == 4 else ptx.copy_word_or_zero
+    copy_vector = ptx.copy_cached_or_zero if is_cached else ptx.copy_or_zero
+    copy = copy_vector if width == 4 else ptx.copy_word_or_zero
     return make_copier(shape, team, width, WORD, k_contiguous, place, copy)
 
 
@@ -99,8 +98,14 @@ def _make_seat(tile: Tile) -> tuple[DeviceFunction, int, int]:
 
 
 @cache
-def make_multiply(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -> DeviceFunction:
-    """A device function that leaves in `totals` what this thread's slice makes of the `steps`."""
+def make_multiply(
+    dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed, is_brief: bool = False
+) -> DeviceFunction:
+    """A device function that leaves in `totals` what this thread's slice makes of the `steps`.
+
+    The pipeline runs on past their end, over zeros, so that its loop has no branches. If the loop
+    `is_brief`, a branch costs less than those stages.
+    """
     number, multiply_add = accumulator(dtype).type, make_multiply_add(dtype)
     rows, columns, tall, wide, slices, depth, _ = tile
     team, own_depth, operands = tile.team, depth // slices, tall + wide
@@ -108,14 +113,15 @@ def make_multiply(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -
     aim_b, fetch_b, b_pieces, b_words = _make_copier(tile, columns, b_source)
     a_pitch, b_pitch = _pitch(rows, a_source), _pitch(columns, b_source)
     b_start, stage_size = depth * a_pitch, depth * (a_pitch + b_pitch)
-    seat, down, across = _make_seat(tile)
+    (seat, down, across), runs_on = _make_seat(tile), not is_brief
 
     @device_function
-    def fetch(a: Flat, b: Flat, cursors: Cursors, tiles: Shared, stage: int) -> None:
-        for piece in unrolled(a_pieces):
-            fetch_a(cursors[0], a, tiles, stage, piece)
-        for piece in unrolled(b_pieces):
-            fetch_b(cursors[1], b, tiles, stage, piece)
+    def fetch(a: Flat, b: Flat, cursors: Cursors, tiles: Shared, stage: int, left: int) -> None:
+        if runs_on | (left > 0):
+            for piece in unrolled(a_pieces):
+                fetch_a(cursors[0], a, tiles, stage, piece)
+            for piece in unrolled(b_pieces):
+                fetch_b(cursors[1], b, tiles, stage, piece)
         ptx.copy_commit()
 
     @device_function
@@ -134,8 +140,9 @@ def make_multiply(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -
         sets = cuda.local.array((2, operands), number, alignment=16)
         aim_a(a_cursor, a, corner[0], (corner[1], c.shape[1]), steps, 0)
         aim_b(b_cursor, b, corner[0], (corner[2], c.shape[2]), steps, b_start)
+        left = np.int32(steps[1] - steps[0])
         for early in unrolled(STAGES - 1):  # fill the pipeline
-            fetch(a, b, (a_cursor, b_cursor), tiles, early * stage_size)
+            fetch(a, b, (a_cursor, b_cursor), tiles, early * stage_size, left - early * depth)
         for at in unrolled(tall * wide):
             totals[at] = 0
         first_k = (cuda.threadIdx.x & 1023) // team % slices * own_depth
@@ -146,15 +153,15 @@ def make_multiply(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -
         read(tiles, y, x, 0, sets[0])
 
         stage: Number = 0
-        free, left = (STAGES - 1) * stage_size, np.int32(steps[1] - steps[0])
+        free = (STAGES - 1) * stage_size
         while left > 0:
             left = np.int32(left - depth)
-            fetch(a, b, (a_cursor, b_cursor), tiles, free)
+            fetch(a, b, (a_cursor, b_cursor), tiles, free, left - (STAGES - 2) * depth)
             for k in unrolled(own_depth):
                 if k == own_depth - 1:
                     ptx.copy_wait(1)
                     cuda.syncthreads()  # the next stage is in, and everyone has left this one
-                    free, stage = stage, np.int32(stage + stage_size)
+                    free, stage = stage, np.int32(stage + stage_size * (runs_on | (left > 0)))
                     stage = 0 if stage == STAGES * stage_size else stage
                 now = k & 1
                 read(tiles, stage + y, stage + x, (k + 1) % own_depth, sets[1 - now])

@@ -10,6 +10,9 @@ of warp w has four totals: rows 2 * (l % 4) and the next, in columns 16 * w + l 
 TMA fills a box's rows with zeros past an operand's edge, but takes longer over that than over a
 copy. So the last tile of a moves up until it fits, and its block stores only the rows that are its
 own. A box of b that lies wholly outside fetches the last one inside again, for nothing.
+
+A small operand that every tile needs can *stay*: it is fetched with a block's first tile, and later
+tiles read it in the stages where that one left it.
 """
 
 from dataclasses import dataclass
@@ -34,7 +37,8 @@ Stages: TypeAlias = tuple[Shared, Shared, Shared]  # the tiles, and the barriers
 Turn: TypeAlias = tuple[Number, Number]  # a stage, and whether the lap of the ring is odd
 # The last top row of a tile of a, and the last left column of a box of b.
 Limits: TypeAlias = tuple[Number, Number]
-Steps: TypeAlias = tuple[Number, Number, Number]  # the first k, how many steps, and ±DEPTH
+# The first k, how many steps, ±DEPTH, and whether it is the block's first tile.
+Steps: TypeAlias = tuple[Number, Number, Number, bool]
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Side:
     along_k: bool  # whether k is the operand's contiguous axis
     sharers: int  # blocks that need the same tile; each fetches a share of it for all
     box_lines: int = 64
+    stays: bool = False
 
     @property
     def boxes(self) -> int:
@@ -152,7 +157,8 @@ def make_producer(layout: Ring) -> DeviceFunction:
     """In a cluster, the blocks are ranked down each column of tiles in turn."""
     fetch_a, fetch_b = make_fetch(layout.a), make_fetch(layout.b)
     a_boxes, b_boxes = layout.a.boxes, layout.b.boxes
-    a_size, stage_size = layout.a.size, layout.a.size + layout.b.size
+    a_size, b_size, stage_size = layout.a.size, layout.b.size, layout.a.size + layout.b.size
+    a_moves, b_moves = not layout.a.stays, not layout.b.stays
     down, across = layout.b.sharers, layout.a.sharers
     first_row, first_column = sum(1 << x * down for x in range(across)), (1 << down) - 1
 
@@ -160,20 +166,24 @@ def make_producer(layout: Ring) -> DeviceFunction:
     def produce(
         a: TensorMap, b: TensorMap, at: Corner, last: Limits, steps: Steps, ring: Stages, turn: Turn
     ) -> Turn:
-        (batch, top, left), (_, full, empty), (k, count, onward) = at, ring, steps
+        (batch, top, left), (_, full, empty), (k, count, onward, is_first) = at, ring, steps
+        needs_a, needs_b = a_moves | is_first, b_moves | is_first
+        coming = 2 * (a_size * needs_a + b_size * needs_b)  # bytes, whoever fetches them
         x, y = divmod(np.uint32(cuda.blockIdx.x) % (down * across), down)
         a_team, b_team = (x, first_row << y), (y, first_column << x * down)
         while count > 0:
             stage, lap = turn
             start = stage * stage_size
             ptx.barrier_wait(empty, stage, lap ^ 1)  # emptied on the lap before
-            ptx.barrier_expect(full, stage, 2 * stage_size)  # in bytes, whoever fetches them
+            ptx.barrier_expect(full, stage, coming)
             for box in unrolled(b_boxes):
                 column = min(np.int32(left + 64 * box), last[1])
-                fetch_b(b, (batch, column, k), ring, stage, start + a_size + box * BOX, b_team)
+                if needs_b:
+                    fetch_b(b, (batch, column, k), ring, stage, start + a_size + box * BOX, b_team)
             for box in unrolled(a_boxes):
                 row = min(np.int32(top), last[0]) + 64 * box
-                fetch_a(a, (batch, row, k), ring, stage, start + box * BOX, a_team)
+                if needs_a:
+                    fetch_a(a, (batch, row, k), ring, stage, start + box * BOX, a_team)
             turn, k, count = following(turn, ring), np.int32(k + onward), np.int32(count - 1)
         return turn
 
@@ -188,6 +198,7 @@ def make_consumer(layout: Ring) -> tuple[DeviceFunction, DeviceFunction]:
     stages, a_size, stage_size = layout.stages, a.size, a.size + b.size
     a_stride, b_stride = (16 if side.along_k else 16 * 64 for side in (a, b))  # for 16 of k
     count, down, blocks = a.length // 2, b.sharers, a.sharers * b.sharers
+    a_stays, b_stays = a.stays, b.stays
 
     @device_function
     def release(empty: Shared, turn: Turn, is_due: bool) -> None:
@@ -202,9 +213,10 @@ def make_consumer(layout: Ring) -> tuple[DeviceFunction, DeviceFunction]:
                 ptx.barrier_arrive(empty, stage)
 
     @device_function
-    def multiply(totals: Registers, warpgroup: int, keep: bool, ring: Stages, turn: Turn) -> Turn:
-        (tiles, full, empty), (stage, lap) = ring, turn
-        a_tile, b_box = stage * stage_size, stage * stage_size + a_size + warpgroup * BOX
+    def multiply(totals: Registers, warpgroup: int, step: int, ring: Stages, turn: Turn) -> Turn:
+        (tiles, full, empty), (stage, lap), keep = ring, turn, step > 0
+        a_tile = (step if a_stays else stage) * stage_size
+        b_box = (step if b_stays else stage) * stage_size + a_size + warpgroup * BOX
         ptx.barrier_wait(full, stage, lap)
         for half in unrolled(2):
             ptx.wgmma_fence()

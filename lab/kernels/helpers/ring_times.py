@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from lab.base.hardware import ceil_div, round_up
-from lab.kernels.helpers.estimates import Pick, fastest, steps_and_parts, together
+from lab.kernels.helpers.estimates import Pick, adding, copying, fastest, steps_and_parts, together
 
 if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
@@ -43,16 +43,15 @@ _LATENCY = 0.91  # from a stage's release until it is full again
 _CROOKED = {128: (0, 0), 64: (4.1e-4, 0.22), 32: (4.1e-4, 0.22), 16: (1.2e-3, 0.65)}
 _DRAM, _DRAM_ALONE = 2.3e-7, 3.7e-6  # a byte: for the whole GPU, and for a block
 _CACHED, _READ_AGAIN = 4e7, 0.083  # bytes that L2 keeps; of more, what later waves miss
-# Blocks queue in L2 for a tiny operand: by the root of its rows; more, if they end within a sector.
-_JAM, _JAM_CROOKED = 1.2e-3, 1.4e-3
+# Blocks seem to queue in L2 for a small operand: for a row, and more if it ends within a sector.
+_QUEUE, _QUEUE_CROOKED, _ONE_QUEUE = 1.5e-4, 7e-5, 3000  # so many bytes have one between them
+_STAYING = 0.8  # of the time between tiles, if an operand stays
 _LAUNCH, _FIRST_ROW, _CLUSTER_LAUNCH = 3.6, 0.003, 0.18
 _STORE, _STORED, _STORED_CROOKED, _BETWEEN_TILES = 1.1, 2e-5, 1.38, 0.74
 _PART = 5.6e-5  # to store a total of a part of k
-_ADDING, _ADDING_MORE, _ADDED = 1.7, 0.02, 1.7e-6  # the kernel that adds; a part; a total
-_LATE = 1.4  # after a copy, the launches go as a graph, in which none starts early
 _SWAP, _SWAPPED, _SENDER, _ENDING, _RESTART = 0.33, 1.4e-4, 0.063, 0.91, 1.9  # in `cluster_split`
-_COPY, _COPIED = 2.5, 1.1e-6  # a launch that copies an operand or crops c, and an element
-_SHORTEST_COPIED = 170  # a shorter row takes as long to copy, since it has a warp to itself
+
+_Pair = tuple[Any, Any]  # of a, and of b
 
 
 class _Tiles(NamedTuple):
@@ -64,6 +63,7 @@ class _Tiles(NamedTuple):
     wide: Any = 1
     deep: Any = 1
     parts: Any = 1
+    is_persistent: bool = True  # a block takes one tile after another
 
 
 def clusters_at_once(problem: "Matmul", blocks: Any) -> Any:
@@ -82,6 +82,13 @@ def resident_blocks(problem: "Matmul", rows: Any, columns: Any, blocks: Any) -> 
     tiles = problem.batch * ceil_div(problem.m, rows) * ceil_div(problem.n, columns)
     is_brief = (blocks == 1) & (problem.k <= 128) & (tiles >= 4 * problem.multiprocessors)
     return np.where(is_brief, np.maximum(4 - ceil_div(rows, 64) * columns // 64, 1), 1)
+
+
+def staying(problem: "Matmul", counts: tuple[Any, ...], waves: Any, stages: Any) -> _Pair:
+    """Whether a stays in the ring, and whether b does. `counts` are tiles down, across and deep."""
+    down, across, parts = counts
+    may = (problem.batch * parts == 1) & (waves > 1) & (problem.k <= 64 * stages)
+    return may & (down == 1), may & (across == 1)
 
 
 def is_narrow(problem: "Matmul") -> bool:
@@ -122,9 +129,8 @@ def multicasts(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     ending = np.where(parts > 1, _PART * size, storing)
     outputs = problem.batch * problem.m * problem.n
     cropping = _copy(problem.batch, problem.m, problem.n, False, problem.n % 8)
-    adding = _ADDING + _ADDING_MORE * parts + _ADDED * parts * outputs
-    adding += _LATE * (min(problem.a_alignment, problem.b_alignment) < 16)
-    after = np.where(parts > 1, adding, cropping)
+    is_copied = min(problem.a_alignment, problem.b_alignment) < 16
+    after = np.where(parts > 1, adding(parts, outputs, is_copied), cropping)
     tiling = _Tiles(rows, columns, high, wide, 1, parts)
     times = (
         _time(problem, tiling, 256 * columns, resident, _BETWEEN_TILES * ending) + ending + after
@@ -137,7 +143,7 @@ def splits(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     inbox = round_up(rows, 8 * blocks) * columns * 4 * (rows <= ROOMY_ROWS)
     ending = _SWAP * (blocks > 1) + _SWAPPED * rows * columns + _SENDER * blocks
     problem = turned(problem) if is_narrow(problem) else problem
-    tiling = _Tiles(rows, columns, deep=blocks)
+    tiling = _Tiles(rows, columns, deep=blocks, is_persistent=False)
     times = _time(problem, tiling, inbox, 1, ending + _RESTART) + ending + _ENDING
     return times, {"rows": rows, "columns": columns, "blocks": blocks}
 
@@ -159,7 +165,7 @@ def _count(problem: "Matmul", t: _Tiles) -> Any:
 
 def _copy(batch: int, rows: int, columns: int, transposed: bool, is_needed: Any) -> float:
     lines, length = (columns, rows) if transposed else (rows, columns)
-    return _COPY + _COPIED * batch * lines * max(length, _SHORTEST_COPIED) if is_needed else 0
+    return copying(batch * lines, length, 2) if is_needed else 0
 
 
 def _time(problem: "Matmul", t: _Tiles, other_bytes: Any, resident: Any, between: Any) -> Any:
@@ -177,40 +183,55 @@ def _time(problem: "Matmul", t: _Tiles, other_bytes: Any, resident: Any, between
     broad = np.clip(clusters / tall, 1, np.maximum(across, 1))
     warpgroups, is_shared = t.columns / 64, t.high * t.wide > 1
     idle = 1 - clusters * blocks / problem.multiprocessors
+    stays = staying(problem, (down, across, t.parts), waves * t.is_persistent, stages)
+    one_stays = stays[0] | stays[1]
+    fetched = np.where(stays[0], 1 / waves, 1), np.where(stays[1], 1 / waves, 1)
     step = together(
         6,
         _PAUSE
         + _MULTIPLY * t.rows * t.columns * (1 - np.minimum(_COOLER * idle, _COOLEST))
         + _LONELY * (warpgroups == 1) * is_shared,
         _READ * warpgroups * (64 + t.rows) + _WRITE * box_rows,
-        *_fetching(problem, t, a_rows, clusters, (broad, tall)),
+        *_fetching(problem, t, a_rows, clusters, (broad, tall), fetched),
         (_STEP + _WARPGROUP * warpgroups + _IN_A_CLUSTER * is_shared) / resident,
         _LATENCY / (stages - 1) / resident,
     )
+    between = np.where(one_stays, _STAYING * between, between)
     working = waves * ceil_div(k, 64 * t.deep * t.parts) * step + (waves - 1) * between
     read = 2.0 * batch * k * (m + n)
     if read > _CACHED and batch == 1:
         read *= 1 + _READ_AGAIN * (np.minimum(np.minimum(down, across), np.sqrt(waves)) - 1)
     moving = read * np.maximum(_DRAM, _DRAM_ALONE / (clusters * blocks))
     moving += _DRAM * 2 * batch * m * n * (waves - 1) / waves
-    copying = _copy(batch, m, k, problem.a_transposed, problem.a_alignment < 16)
-    copying += _copy(batch, k, n, problem.b_transposed, problem.b_alignment < 16)
+    copies = _copy(batch, m, k, problem.a_transposed, problem.a_alignment < 16)
+    copies += _copy(batch, k, n, problem.b_transposed, problem.b_alignment < 16)
     starting = _LAUNCH + _FIRST_ROW * box_rows + _CLUSTER_LAUNCH * (blocks > 1)
-    is_jammed = k < 64 and min(m, n) <= 64 and batch == 1
-    jammed = (_JAM + _JAM_CROOKED * (k % 16 > 0)) * tiles * min(m, n) ** 0.5 * is_jammed
-    return copying + starting + together(4, working, moving, jammed)
+    fetchers = np.where(one_stays, np.minimum(tiles, clusters * resident), tiles)
+    return copies + starting + together(4, working, moving) + _queue(problem) * fetchers / t.parts
+
+
+def _queue(problem: "Matmul") -> float:
+    """What each fetch of the whole of a small operand adds."""
+    few, k = min(problem.m, problem.n), problem.k
+    along_k = problem.b_transposed if problem.m > problem.n else not problem.a_transposed
+    rows, length = (few * ceil_div(k, 64), k) if along_k else (k, few)
+    each = _QUEUE + _QUEUE_CROOKED * (length % 16 > 0)
+    return each * rows / max(2 * few * k / _ONE_QUEUE, 1) * (few <= 64 and problem.batch == 1)
 
 
 def _fetching(
-    problem: "Matmul", t: _Tiles, a_rows: Any, clusters: Any, users: tuple[Any, Any]
+    problem: "Matmul", t: _Tiles, a_rows: Any, clusters: Any, users: _Pair, fetched: _Pair
 ) -> tuple[Any, Any]:
-    """A step's time in a block's TMA, and in L2. So many `users` need each tile of a, and of b."""
+    """A step's time in a block's TMA, and in L2.
+
+    So many `users` need each tile of a, and of b. Each is `fetched` for this share of the tiles.
+    """
     m, k, n, warpgroups = problem.m, problem.k, problem.n, t.columns / 64
     a_own, a_in_l2 = _crookedness(m if problem.a_transposed else k, problem.a_alignment)
     if problem.a_transposed and not a_own:  # then a tile's own top can be crooked
         a_own, a_in_l2 = (cost * (t.rows % 64 > 0) * (m > t.rows) for cost in _CROOKED[64])
     b_own, b_in_l2 = _crookedness(k if problem.b_transposed else n, problem.b_alignment)
-    a_share, b_share = a_rows / t.wide, t.columns / t.high
+    a_share, b_share = fetched[0] * a_rows / t.wide, fetched[1] * t.columns / t.high
     in_a_block = a_share * (_FETCH + a_own) + b_share * (_FETCH + b_own)
     last_box = m - np.maximum(round_up(m, 8) - t.rows, 0) if m < 64 else m  # its lines inside a
     a_edge = _thin(last_box) if problem.a_transposed else _FILL * np.maximum(a_rows - m, 0)
@@ -222,7 +243,7 @@ def _fetching(
     in_l2 = a_share * (1 + a_in_l2) * (1 - _MERGED * (1 - a_once))
     in_l2 += b_share * (1 + b_in_l2) * (1 - _MERGED * (1 - b_once))
     blocks = clusters * t.high * t.wide * t.deep
-    return in_a_block + a_edge + b_edge, _FETCH_FROM_L2 * blocks * in_l2
+    return in_a_block + fetched[0] * a_edge + fetched[1] * b_edge, _FETCH_FROM_L2 * blocks * in_l2
 
 
 def _thin(length: Any) -> Any:

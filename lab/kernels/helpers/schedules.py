@@ -10,24 +10,28 @@ from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
 from lab.base.hardware import ceil_div
-from lab.kernels.helpers.estimates import together
+from lab.kernels.helpers.estimates import adding, copying, together
 from lab.kernels.helpers.handover import GROUP
 
 if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
 
-_MULTIPLY, _READ = 1.4e-6, 1.2e-5  # a step: for an output, and for an operand
-_TURN, _CROOKED, _SPARE = 4e-5, 1.9e-4, 6.4e-5  # for a line: turned, word by word, or not needed
-_FINISH, _DRAM = 6.7e-5, 6.5e-7  # for a total, and for an element in global memory
-_ALONE, _DRAM_ALONE = 0.31, 0.5  # what a warp loses if it has a scheduler to itself
-_WAIT, _TICKET, _SLOT, _STRADDLE = 0.26, 2.6, 5.6e-5, 1.4  # the first is for a stage
+SPLITS = range(1, 513)
+BRIEF_STAGES = 6  # up to so many, `sliced` fetches nothing past the end of k
+_MULTIPLY, _READ = 2.2e-6, 7.4e-6  # a step: for an output, and for an operand
+_TURN, _SPARE = 4.5e-5, 2.7e-5  # for a line that is turned, or lies past the edge
+_CROOKED, _CROOKED_SPARE = 8.5e-5, 6e-4  # for a line that comes word by word; more, past the edge
+_FINISH, _FINISH_CROOKED = 5.4e-5, 1.2e-4  # for a total; more, if the rows of c are not aligned
+_DRAM = 6.2e-7  # for an element
+_ALONE, _DRAM_ALONE = 0.35, 0.6  # what a warp loses if it has a scheduler to itself
+_WAIT, _WORD_WAIT = 0.11, 0.018  # for a stage; more, for each crooked word of a thread's
+_TICKET, _SLOT, _STRADDLE = 2, 5.1e-5, 1.2
 _CACHED = 4.9e6  # elements that L2 keeps
-_AGAIN, _MISSED = 0.079, 1.8  # to read an element again, beside the first time: from L2, or not
-_COPY, _COPIED = 3, 3e-6  # a launch that copies an operand, and an element
-_SHORTEST_COPIED = 64  # a shorter row takes as long to copy
-_JAM = 8e-5  # for a vector that every block wants at once
-_LAUNCH = 4
+_AGAIN, _MISSED = 0.25, 0.6  # to read an element again, beside the first time: from L2, or not
+_LAUNCH = 4.25
+_FILLING, _FILLING_BRIEF = 1.2, 0.47  # starting and ending the pipeline, in stages
 _UNEVEN = 0.24  # how often a multiprocessor gets a whole tile too many, in a wave that is not full
+_FEW_LINES = 64
 
 
 class Tile(NamedTuple):
@@ -72,16 +76,20 @@ class Shares(NamedTuple):
     whole: int  # tiles that get a block each
     share: int  # stages of the other tiles that a block takes
     sharers: int  # such blocks
+    split: int = 1  # or else all tiles are cut into parts, which count as whole and are added later
 
 
 def schedules(problem: "Matmul", name: str) -> Iterator[Shares]:
-    """Without sharing; then with the last wave shared out evenly, or in equal parts of a tile."""
+    """Without sharing; split; and with the last wave shared evenly, or in equal parts of a tile."""
     tile = TILES[name]
     tiles, stages = prod(problem.grid(tile.rows, tile.columns)), ceil_div(problem.k, tile.depth)
     yield Shares(name, tiles, 1, 0)
     for resident in range(1, tile.resident + 1):
         wave = resident * problem.multiprocessors
-        left = tiles % wave
+        left, split = tiles % wave, min(wave // max(tiles, 1), SPLITS[-1])
+        if min(split, stages) > 1:
+            split = ceil_div(stages, ceil_div(stages, split))
+            yield Shares(name, tiles * split, 1, 0, split)
         # Of a single wave of whole tiles beside sharers, two may land on one multiprocessor.
         if left and tiles - left != problem.multiprocessors:
             for share in ceil_div(left * stages, wave), ceil_div(stages, wave // left):
@@ -95,69 +103,67 @@ class Fetch(NamedTuple):
     k_contiguous: bool
     lines: int  # of the operand: m or n
     length: int  # lines of the tile
-    is_crooked: bool  # its rows come word by word, which is slow
-    copying: float  # the time to make an aligned copy first, if that takes less
+    width: int = 1  # elements in a copy
+    copying: float = 0  # the time to make an aligned copy first, if that takes less
+
+    @property
+    def is_cached(self) -> bool:
+        """In L1. Words always are; and blocks would queue in L2 for the vectors of a few lines."""
+        return self.width == 1 or self.lines <= _FEW_LINES
+
+    @property
+    def is_crooked(self) -> bool:
+        """Its rows come word by word, which is slow."""
+        return self.width == 1 and not self.k_contiguous
+
+    @property
+    def step(self) -> float:
+        """The time of one step along k, in the average tile."""
+        spare = -self.lines % self.length / max(ceil_div(self.lines, self.length), 1)
+        if self.is_crooked:
+            return _CROOKED * self.length + _CROOKED_SPARE * spare
+        return _TURN * self.length if self.k_contiguous else _SPARE * spare
 
 
 def fetches(problem: "Matmul", tile: Tile) -> tuple[Fetch, Fetch]:
-    def fetch(k_contiguous: bool, lines: int, length: int, alignment: int, uses: int) -> Fetch:
-        if k_contiguous or (alignment == 16 and lines % 4 == 0):
-            return Fetch(k_contiguous, lines, length, False, 0)
-        elements = problem.batch * lines * problem.k
-        copying = _COPY + _COPIED * problem.batch * problem.k * max(lines, _SHORTEST_COPIED)
-        is_worth_it = copying < _CROOKED * elements * uses / problem.multiprocessors
-        return Fetch(False, lines, length, not is_worth_it, copying * is_worth_it)
+    steps = problem.k * prod(problem.grid(tile.rows, tile.columns)) / problem.multiprocessors
 
-    across, down, _ = problem.grid(tile.rows, tile.columns)
-    a = fetch(not problem.a_transposed, problem.m, tile.rows, problem.a_alignment, across)
-    return a, fetch(problem.b_transposed, problem.n, tile.columns, problem.b_alignment, down)
+    def fastest(in_words: Fetch, alignment: int) -> Fetch:
+        is_aligned = alignment == 16 and in_words.lines % 4 == 0
+        time = 0 if is_aligned else copying(problem.batch * problem.k, in_words.lines, 4)
+        if in_words.k_contiguous or time > steps * in_words.step:
+            return in_words
+        return in_words._replace(width=4, copying=time)
 
-
-def _stage(problem: "Matmul", tile: Tile) -> float:
-    step = _MULTIPLY * tile.rows * tile.columns + _READ * tile.team * (tile.tall + tile.wide)
-    for k_contiguous, lines, length, is_crooked, _ in fetches(problem, tile):
-        if k_contiguous:
-            step += _TURN * length
-        else:
-            spare = -lines % length / max(ceil_div(lines, length), 1)  # in the average tile
-            step += _CROOKED * length * is_crooked + _SPARE * spare
-    return step * tile.depth
-
-
-def _spare_vectors(problem: "Matmul", tile: Tile) -> int:
-    """Lines past an operand's edge fetch its last vector again. All blocks queue for it in L2."""
-    in_vectors = (f for f in fetches(problem, tile) if not (f.k_contiguous or f.is_crooked))
-    return sum(max(fetch.length - fetch.lines, 0) // 4 for fetch in in_vectors if fetch.lines < 32)
+    a = fastest(Fetch(not problem.a_transposed, problem.m, tile.rows), problem.a_alignment)
+    return a, fastest(Fetch(problem.b_transposed, problem.n, tile.columns), problem.b_alignment)
 
 
 def microseconds(problem: "Matmul", schedule: Shares) -> float:
     """On the multiprocessor that has the most to do."""
-    name, whole, share, sharers = schedule
+    name, whole, share, sharers, split = schedule
     tile, m, k, n = TILES[name], problem.m, problem.k, problem.n
-    stages, size = ceil_div(k, tile.depth), tile.rows * tile.columns
+    operands, size = fetches(problem, tile), tile.rows * tile.columns
+    stages, crooked = ceil_div(k, tile.depth * split), [it for it in operands if it.is_crooked]
     own, shared = (ceil_div(blocks, problem.multiprocessors) for blocks in (whole, sharers))
     straddles = sharers > 0 and stages % share > 0
     warps = min(own + shared, tile.resident) * tile.threads / 128  # that take turns to hide waits
 
-    is_uneven = own % tile.resident and (sharers or own > tile.resident)
-    uneven = _UNEVEN * (stages - share) if is_uneven else 0
-    working = (
-        (own * stages + shared * share + uneven) * _stage(problem, tile) * (1 + _ALONE / warps)
-    )
-    working += (own + shared * (1 + straddles)) * _FINISH * size * tile.slices
-    waiting = _WAIT * (ceil_div(own, tile.resident) * stages + (share if sharers else 0))
-    across, down, batch = problem.grid(tile.rows, tile.columns)
-    again = _AGAIN
-    if straddles and (read := batch * k * (m + n)) > _CACHED:  # sharers are not at the same k
-        again += _MISSED * (1 - whole / (across * down * batch)) * (1 - _CACHED / read)
-    moved = m * k + k * n + m * n + again * k * max(m * (across - 1) + n * (down - 1), 0)
-    if k * n > _CACHED:  # blocks go along the rows of tiles, so b is gone before the next one
-        waves = down * min(across / (tile.resident * problem.multiprocessors), 1)
-        moved += k * n * max(waves - 1, 0)
-    moving = _DRAM * batch * moved * (1 + _DRAM_ALONE / warps)
-    jammed = _JAM * across * down * batch * k * _spare_vectors(problem, tile)
-    time: float = together(4, working, moving, waiting, jammed) + _STRADDLE * straddles
-    time += _LAUNCH + sum(fetch.copying for fetch in fetches(problem, tile))
+    is_uneven = own % tile.resident > 0 and (sharers > 0 or own > tile.resident)
+    steps = tile.depth * (own * stages + shared * share + is_uneven * _UNEVEN * (stages - share))
+    step = _MULTIPLY * size + _READ * tile.team * (tile.tall + tile.wide)
+    step += sum(fetch.step for fetch in operands if not fetch.is_crooked)
+    filling = _FILLING if sharers or stages > BRIEF_STAGES else _FILLING_BRIEF
+    ends = filling * tile.depth * step + size * _FINISH * tile.slices
+    ends += _FINISH_CROOKED * size * (n % 4 > 0)
+    working = steps * step * (1 + _ALONE / warps) + (own + shared * (1 + straddles)) * ends
+    in_l1 = steps * sum(fetch.step for fetch in crooked) * min(k / tile.depth, 1)
+    wait = _WAIT + _WORD_WAIT * sum(fetch.length for fetch in crooked) * tile.depth / tile.threads
+    waiting = wait * (ceil_div(own, tile.resident) * stages + (share if sharers else 0))
+    moving = _DRAM * _moved(problem, tile, whole, straddles) * (1 + _DRAM_ALONE / warps)
+    time: float = together(2, working, in_l1, moving, waiting) + _STRADDLE * straddles
+    copies = sum(fetch.copying for fetch in operands)
+    time += _LAUNCH + copies + (split > 1) * adding(split, problem.batch * m * n, copies > 0)
     parts = ceil_div(stages, share) + straddles if sharers else 1
     while parts > 1:
         time += _TICKET + _SLOT * size * min(parts, GROUP)
@@ -165,8 +171,28 @@ def microseconds(problem: "Matmul", schedule: Shares) -> float:
     return time
 
 
+def _moved(problem: "Matmul", tile: Tile, whole: int, straddles: bool) -> float:
+    """The elements that DRAM moves, with a share of those that are read again."""
+    m, k, n, again = problem.m, problem.k, problem.n, _AGAIN
+    across, down, batch = problem.grid(tile.rows, tile.columns)
+    if straddles and (read := batch * k * (m + n)) > _CACHED:  # sharers are not at the same k
+        again += _MISSED * (1 - whole / (across * down * batch)) * (1 - _CACHED / read)
+    moved = m * k + k * n + m * n + again * k * max(m * (across - 1) + n * (down - 1), 0)
+    if k * n > _CACHED:  # blocks go along the rows of tiles, so b is gone before the next one
+        waves = down * min(across / (tile.resident * problem.multiprocessors), 1)
+        moved += k * n * max(waves - 1, 0)
+    return batch * moved
+
+
 @lru_cache(maxsize=256)
-def best(problem: "Matmul", tiles: tuple[str, ...] = tuple(TILES), shares: bool = True) -> Shares:
+def best(
+    problem: "Matmul",
+    tiles: tuple[str, ...] = tuple(TILES),
+    shares: bool = True,
+    splits: bool = True,
+) -> Shares:
     found = (each for name in tiles for each in schedules(problem, name))
-    allowed = (each for each in found if shares or not each.sharers)
+    allowed = (
+        each for each in found if (shares or not each.sharers) and (splits or each.split == 1)
+    )
     return min(allowed, key=lambda schedule: microseconds(problem, schedule))

@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
 
 THREADS, SIDES = 128, (1, 2, 4, 8)
-_MULTIPLY, _LOAD, _STORE, _START = 3.1e-4, 4.9e-4, 2.5e-3, 0.015  # a warp's instructions
-_LINE, _WAVEFRONT = 1.4e-4, 4.1e-4  # of one load, in L1
-_LONG_WAIT, _SHORT_WAIT = 0.47, 0.13  # for a step's loads
-_DRAM, _LAUNCH = 2e-7, 4.1  # the first is for a byte
-_L1_BYTES, _READ_AGAIN = 1e5, 0.5  # lines that L1 cannot keep for the next step
+_MULTIPLY, _LOAD, _STORE, _START = 3e-4, 3e-4, 1.6e-3, 0.007  # a warp's instructions
+_LINE, _WAVEFRONT = 1.4e-4, 3.1e-4  # of one load, in L1
+_LONG_WAIT, _SHORT_WAIT, _LOAD_WAIT = 0.43, 0.14, 6.7e-3  # for a step's loads; and for each
+_DRAM, _PART_SECTOR = 2.2e-7, 9e-6  # for a byte; for a sector that a store leaves unfilled
+_LAUNCH = 4
+_L1_BYTES, _READ_AGAIN = 6.1e4, 0.18  # lines that L1 cannot keep for the next step
 
 
 class Share(NamedTuple):
@@ -74,18 +75,30 @@ def microseconds(problem: "Matmul", tall: int, wide: int) -> float:
     resident = min(512 / registers, max(blocks, 1))
     issuing = _START + tall * wide * (_MULTIPLY * k + _STORE / columns.run)
     serving = kept = 0.0
+    waits = _LONG_WAIT * (k // long) + _SHORT_WAIT * (k % long // short)
     for share, lanes in (rows, max(32 / columns.threads, 1)), (columns, min(columns.threads, 32)):
         loads, apart = k * share.lines / share.width, size * share.run * (k if share.along_k else 1)
         cache_lines = lanes * min(apart, 128) / 128
         wavefronts = lanes * max(gcd(apart, 128), size * share.width) / 128
-        issuing += _LOAD * loads
+        if share is columns and share.along_k:  # wide loads go a few rows at a time, and each clash
+            wavefronts *= max(min(32 / lanes, size * share.width / 4), 1)
+        issuing, waits = issuing + _LOAD * loads, waits + _LOAD_WAIT * loads
         serving += loads * (_LINE * max(cache_lines, 1) + _WAVEFRONT * max(wavefronts, 1))
         kept += resident * share.size * min(size * k, 128) * (share.along_k and k > long)
     warps = blocks * ceil_div(rows.threads * columns.threads, 32)
-    waiting = blocks / resident * (_LONG_WAIT * (k // long) + _SHORT_WAIT * (k % long // short))
     moving = _DRAM * size * problem.batch * (k * (problem.m + problem.n) + problem.m * problem.n)
     moving *= 1 + _READ_AGAIN * max(kept / _L1_BYTES - 1, 0)
-    return float(_LAUNCH + together(2, warps * issuing, warps * serving, waiting, moving))
+    waiting, storing = waits * blocks / resident, _PART_SECTOR * _part_sectors(problem, columns)
+    return float(_LAUNCH + together(2, warps * issuing, warps * serving, waiting, moving, storing))
+
+
+def _part_sectors(problem: "Matmul", columns: Share) -> float:
+    """How many sectors the stores touch, if each takes only a crooked piece of a row."""
+    size = problem.dtype.itemsize
+    row, piece = size * problem.n, size * columns.run * min(columns.threads, 32)
+    if piece >= row or (piece % 32 == 0 and row % 32 == 0):
+        return 0
+    return problem.batch * problem.m * row / piece * min(32 + piece - size, row) / 32
 
 
 @lru_cache(maxsize=256)

@@ -15,7 +15,7 @@ from lab.base.hardware import ceil_div
 from lab.base.views import View
 from lab.intrinsics import unrolled
 from lab.intrinsics.vectors import VECTOR_BYTES
-from lab.kernels.helpers.handover import depth_of, make_hand_over
+from lab.kernels.helpers.handover import depth_of, levels_of, make_hand_over
 from lab.kernels.helpers.numbers import DeviceFunction, Number, Shared, device_function
 from lab.kernels.helpers.tiles import SPLITS
 from lab.kernels.matmul import Matmul, Matrices, Tiling
@@ -26,7 +26,7 @@ ACROSS = 8  # lanes side by side, where they lie across the lines
 RESIDENT = 512  # threads on a multiprocessor. So few have the registers for many loads at once
 BLOCKS = (32, 64, 128, 256, 512)
 MOST_ROUNDS = 32  # of a block, along k; or else the last blocks to start run on alone for long
-_HANDOVER_ROUNDS = 4  # adding up a split takes about as long as so many rounds
+_HANDOVER_ROUNDS = 3  # each level of adding up a split takes about as long as so many rounds
 
 
 class Lines(NamedTuple):
@@ -68,8 +68,9 @@ def room(problem: Matmul, lines: int) -> float:
 
 
 def split_for(to_fill: float, rounds: int) -> int:
-    """As many parts as fill the GPU, if a block would otherwise take many `rounds` along k."""
-    return power_of_two(min(to_fill, rounds), 1, SPLITS[-1]) if rounds > _HANDOVER_ROUNDS else 1
+    """The parts that end `rounds` along k soonest, and are no more than fill the GPU."""
+    splits = [split for split in SPLITS if split <= max(to_fill, 1)]
+    return min(splits, key=lambda n: ceil_div(rounds, n) + _HANDOVER_ROUNDS * levels_of(n))
 
 
 def _turned(stack: View, if_so: bool) -> View:

@@ -12,40 +12,49 @@ from lab.base.hardware import Capability, ceil_div
 from lab.base.views import View
 from lab.intrinsics import launches, load_vector, store_vector, unrolled
 from lab.intrinsics.vectors import VECTOR_BYTES
-from lab.kernels.helpers.numbers import device_function, make_rounding
+from lab.kernels.helpers.numbers import Number, device_function, make_rounding
 from lab.kernels.matmul import Matrices
 from lab.kernels.rung import Kernel, Launch
 
-ROWS = 8  # that a block takes
+WARPS = 8  # of a block, each in a row of its own
 _WORTH_VECTORS = 1 << 16  # outputs; fewer need a thread each, to keep the memory busy
 
 
 def _each(dtype: DType) -> int:
-    """The elements of a thread, 32 apart: enough to keep the memory busy."""
+    """The elements of a thread: enough to keep the memory busy."""
     return 16 if dtype.itemsize < 4 else 8
 
 
+@device_function
+def _remaining(stack: Matrices, row: int, column: int) -> tuple[Number, Number]:
+    """The rows and columns from there on, as far as a block can reach."""
+    rows, columns = stack.shape[1] - row, stack.shape[2] - column
+    return np.int32(max(min(rows, 1024), 0)), np.int32(max(min(columns, 1024), 0))
+
+
 @cache
-def make_resize(source: DType, target: DType) -> Kernel:
+def make_resize(source: DType, target: DType, wide: int) -> Kernel:
+    """A thread takes `wide` elements of a row, 32 apart, from as many rows as make its share."""
     convert, number = make_rounding(source, target), register_type(target).type
-    each = _each(source)
+    each, tall = _each(source), _each(source) // wide
 
     @cuda.jit
     def resize(old: Matrices, new: Matrices, down: int, across: int) -> None:
         rest, left = divmod(np.uint32(cuda.blockIdx.x), np.uint32(across))
         batch, top = divmod(np.uint32(rest), np.uint32(down))
-        row = np.int64(top) * ROWS + cuda.threadIdx.y
-        first = np.int64(left) * each * 32 + cuda.threadIdx.x
-        had = np.int32(max(min(old.shape[2] - first, 32 * each), 0) if row < old.shape[1] else 0)
-        has = np.int32(min(new.shape[2] - first, 32 * each) if row < new.shape[1] else 0)
+        row = np.int64(top) * tall * WARPS + cuda.threadIdx.y
+        first = np.int64(left) * wide * 32 + cuda.threadIdx.x
+        had, has = _remaining(old, row, first), _remaining(new, row, first)
         values = cuda.local.array(each, number)
         for i in unrolled(each):
+            y, x = i // wide * WARPS, i % wide * 32
             values[i] = number(0)
-            if 32 * i < had:
-                values[i] = convert(load_vector(old, (batch, row, first + 32 * i), 1)[0])
+            if (y < had[0]) & (x < had[1]):
+                values[i] = convert(load_vector(old, (batch, row + y, first + x), 1)[0])
         for i in unrolled(each):
-            if 32 * i < has:
-                store_vector(new, (batch, row, first + 32 * i), (values[i],))
+            y, x = i // wide * WARPS, i % wide * 32
+            if (y < has[0]) & (x < has[1]):
+                store_vector(new, (batch, row + y, first + x), (values[i],))
 
     return resize
 
@@ -56,8 +65,10 @@ def resize(old: View, new: View) -> tuple[Launch, tuple[Any, ...]]:
         if (words := _as_words(old, word)) and (new_words := _as_words(new, word)):
             old, new = words, new_words
             break
-    down, across = ceil_div(new.shape[1], ROWS), ceil_div(new.shape[2], 32 * _each(old.dtype))
-    launch = Launch(make_resize(old.dtype, new.dtype), (new.shape[0] * down * across,), (32, ROWS))
+    (batch, rows, columns), each = new.shape, _each(old.dtype)
+    wide = min(1 << (ceil_div(columns, 32) - 1).bit_length(), each)
+    down, across = ceil_div(rows, each // wide * WARPS), ceil_div(columns, 32 * wide)
+    launch = Launch(make_resize(old.dtype, new.dtype, wide), (batch * down * across,), (32, WARPS))
     return launch, (old, new, down, across)
 
 

@@ -68,10 +68,10 @@ def make_kernel(layout: Ring, blocks: int) -> Kernel:
         if warp < consumers // 32:
             turn, step = first_turn(), np.int32(0)
             while step < steps:
-                turn, step = multiply(totals, warp >> 2, step > 0, ring, turn), np.int32(step + 1)
+                turn, step = multiply(totals, warp >> 2, step, ring, turn), np.int32(step + 1)
             finish(totals, ring, turn)
         elif ptx.elect_one():
-            my_steps = np.int32(rank * steps * DEPTH), steps, np.int32(DEPTH)
+            my_steps = np.int32(rank * steps * DEPTH), steps, np.int32(DEPTH), True
             produce(a, b, (batch, top, left), last, my_steps, ring, first_turn())
 
         if not has_room:

@@ -12,6 +12,7 @@ from functools import cache
 import numpy as np
 from numba import cuda
 
+from lab.base.hardware import ceil_div
 from lab.intrinsics import load_vector, store_vector, unrolled
 from lab.kernels.helpers import skinny
 from lab.kernels.helpers.fragments import ALL_LANES
@@ -27,7 +28,7 @@ from lab.kernels.helpers.tiles import SPLITS
 from lab.kernels.matmul import Matmul, Matrices, Tiling
 from lab.kernels.rung import Kernel, Parameter, Rung
 
-_WORTH_SEVERAL_LOADS = 128  # steps along k
+_MANY_LINES = 16384
 
 
 @cache
@@ -112,8 +113,10 @@ def make_kernel(
 
 def _lines_and_width(problem: Matmul) -> tuple[int, int]:
     matrix, _ = skinny.operands(problem)
-    lines = min(32 // skinny.vectors_in_a_block(problem), 8)  # what a thread has registers for
-    return lines, matrix.width if matrix.k_contiguous else 1
+    few, width = skinny.vectors_in_a_block(problem), matrix.width if matrix.k_contiguous else 1
+    if few == 1 and problem.k <= 128 and matrix.number >= _MANY_LINES:
+        return 16, min(width, 4)  # so short a line needs few registers, and a block needs more work
+    return min(32 // few, 8), width  # what a thread has registers for
 
 
 def plan(problem: Matmul, block: int, split: int) -> Tiling:
@@ -127,13 +130,12 @@ def plan(problem: Matmul, block: int, split: int) -> Tiling:
 def _step(problem: Matmul) -> int:
     """What a thread takes of a line in each round."""
     _, width = _lines_and_width(problem)
-    return width * (skinny.loads_of(problem, width) if problem.k >= _WORTH_SEVERAL_LOADS else 1)
+    return width * skinny.loads_of(problem, width)
 
 
 def _room(problem: Matmul) -> float:
-    """With short steps, it takes more threads to keep the memory busy."""
     lines, _ = _lines_and_width(problem)
-    return skinny.room(problem, lines) * (2 if _step(problem) * problem.dtype.itemsize < 8 else 1)
+    return skinny.room(problem, lines)
 
 
 def _block_for(problem: Matmul) -> int:
@@ -144,7 +146,7 @@ def _block_for(problem: Matmul) -> int:
 
 def _split_for(problem: Matmul) -> int:
     block = _block_for(problem)
-    return skinny.split_for(_room(problem) / block, problem.k // (block * _step(problem)))
+    return skinny.split_for(_room(problem) / block, ceil_div(problem.k, block * _step(problem)))
 
 
 RUNG = Rung(

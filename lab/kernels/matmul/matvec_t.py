@@ -12,6 +12,7 @@ from math import prod
 import numpy as np
 from numba import cuda
 
+from lab.base.hardware import ceil_div
 from lab.intrinsics import load_vector, store_vector, unrolled
 from lab.kernels.helpers import skinny
 from lab.kernels.helpers.fragments import ALL_LANES
@@ -108,7 +109,8 @@ def _block_for(problem: Matmul) -> int:
 
 def _split_for(problem: Matmul) -> int:
     block = _block_for(problem)
-    return skinny.split_for(skinny.room(problem, _lines(problem)) / block, problem.k // block)
+    to_fill = skinny.room(problem, _lines(problem)) / block
+    return skinny.split_for(to_fill, ceil_div(problem.k, block))
 
 
 RUNG = Rung(

@@ -68,6 +68,7 @@ def make_kernel(layout: Ring, is_split: bool, keeps: bool) -> Kernel:
     blocks, count, warps = high * wide, rows // 2, columns // 16  # of consumers
     words, fields = outboxes.parcel_words(rows), len(outboxes.LABEL)
     trades, (few, many) = keeps and columns in TRADES, TRADES.get(columns, (24, 24))
+    turning = 1 if layout.a.stays or layout.b.stays else -1  # what stays keeps its order along k
 
     @cuda.jit(launch_bounds=(threads_of(columns, keeps), 1))
     def multicast(
@@ -105,7 +106,7 @@ def make_kernel(layout: Ring, is_split: bool, keeps: bool) -> Kernel:
             while tile < end:
                 (batch, top, left), step = corner_of(tile, down, across), np.int32(0)
                 while step < steps:
-                    turn = multiply(totals, warp >> 2, step > 0, ring, turn)
+                    turn = multiply(totals, warp >> 2, step, ring, turn)
                     send_some(parcel, c, warp)  # of the tile before
                     step = np.int32(step + 1)
                 send_rest(parcel, c, warp)
@@ -122,9 +123,10 @@ def make_kernel(layout: Ring, is_split: bool, keeps: bool) -> Kernel:
                     part = batch // np.uint32(batches) if is_split else np.uint32(0)
                     corner = np.uint32(batch - part * batches), top + y, left + x
                     k = np.int32((part * steps + (steps - 1) * (onward < 0)) * DEPTH)
-                    turn = produce(a, b, corner, last, (k, steps, onward), ring, turn)
+                    along_k = k, steps, onward, tile < clusters
+                    turn = produce(a, b, corner, last, along_k, ring, turn)
                     # The next tile goes back along k, so it starts with what L2 still has.
-                    tile, onward = np.uint32(tile + clusters), np.int32(-onward)
+                    tile, onward = np.uint32(tile + clusters), np.int32(turning * onward)
                     batch, top, left = corner_of(tile, down, across)
                 if blocks > 1:  # a block must not end while others may still arrive at its barriers
                     for _ in range(stages):
@@ -152,7 +154,11 @@ def plan(problem: Matmul, rows: int, columns: int, cluster: str, split: int) -> 
         tiles, layout.resident * int(ring_times.clusters_at_once(problem, high * wide))
     )
     clusters = ceil_div(tiles, waves)  # more would end no sooner
-
+    stays = ring_times.staying(problem, (down, across, parts), waves, layout.stages)
+    a, b = (
+        replace(side, stays=bool(it)) for side, it in zip((layout.a, layout.b), stays, strict=True)
+    )
+    layout = replace(layout, a=a, b=b)
     keeps = waves > 1 and parts == 1 and layout.resident == 1 and rows > 64
 
     last = limits(problem, rows, outboxes.STRIP)

@@ -18,19 +18,12 @@ from numba import cuda
 from lab.base.hardware import ceil_div
 from lab.kernels.helpers.copiers import Flat, flat
 from lab.kernels.helpers.handover import make_hand_over
-from lab.kernels.helpers.numbers import Number, accumulator, device_function
+from lab.kernels.helpers.numbers import Number, accumulator, divided
 from lab.kernels.helpers.products import Feed, make_multiply, make_write, shared_bytes, sources
 from lab.kernels.helpers.schedules import TILES, Shares, Tile, best
 from lab.kernels.matmul import Matmul, Matrices, Tiling, sliced
 from lab.kernels.matmul.sliced import make_add_slices
 from lab.kernels.rung import Kernel
-
-
-@device_function
-def divided(total: Number, part: Number) -> tuple[Number, Number]:
-    """`divmod` in 32 unsigned bits, which takes a fraction of the instructions."""
-    quotient, rest = divmod(np.uint32(total), np.uint32(part))
-    return np.int64(quotient), np.int64(rest)
 
 
 @cache
@@ -76,7 +69,7 @@ def make_kernel(dtype: np.dtype, tile: Tile, a_source: Feed, b_source: Feed) -> 
 
 
 def scheduled(problem: Matmul, schedule: Shares) -> Tiling:
-    name, whole, share, sharers = schedule
+    name, whole, share, sharers, _ = schedule
     tile = TILES[name]
     layouts = sources(problem, tile)
     across, down, _ = grid = problem.grid(tile.rows, tile.columns)
@@ -100,6 +93,8 @@ RUNG = replace(
     name="streamk",
     step=13,
     about=__doc__,
-    plan=lambda problem, tile: scheduled(problem, best(problem, (tile,))),
-    parameters={"tile": replace(sliced.TILE, default=lambda problem: best(problem).tile)},
+    plan=lambda problem, tile: scheduled(problem, best(problem, (tile,), splits=False)),
+    parameters={
+        "tile": replace(sliced.TILE, default=lambda problem: best(problem, splits=False).tile)
+    },
 )

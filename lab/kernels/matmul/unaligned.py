@@ -26,7 +26,7 @@ from lab.kernels.helpers.copiers import Flat, flat
 from lab.kernels.helpers.estimates import parameters_by
 from lab.kernels.helpers.handover import depth_of, make_hand_over
 from lab.kernels.helpers.piece_times import TILES, Team
-from lab.kernels.helpers.pieces import DEPTH, THREADS, Stage, make_mover
+from lab.kernels.helpers.pieces import THREADS, Stage, make_mover
 from lab.kernels.helpers.skinny import own_share
 from lab.kernels.matmul import Matmul, Tiling, tensor_core_depth
 from lab.kernels.rung import Kernel, Rung
@@ -34,7 +34,7 @@ from lab.kernels.rung import Kernel, Rung
 
 @cache
 def make_kernel(dtype: np.dtype, team: Team, of_a: Stage, of_b: Stage) -> Kernel:
-    rows, columns, across, resident = team
+    rows, columns, across, resident, depth = team
     tall, wide = rows * across // 8 // 16, columns // across // 16  # a warp's 16 x 16 squares
     count, pitch, down = 8 * tall * wide, columns + 8, THREADS // columns
     multiply = ptx.mma_float16 if dtype == dt.FLOAT16 else ptx.mma_bfloat16
@@ -64,10 +64,10 @@ def make_kernel(dtype: np.dtype, team: Team, of_a: Stage, of_b: Stage) -> Kernel
             deposit_a(a_pieces)
             deposit_b(b_pieces)
             cuda.syncthreads()  # the stage is full
-            start += DEPTH
+            start += depth
             fetch_a(a_pieces, a, batch, (top, m), (start, stop))
             fetch_b(b_pieces, b, batch, (left, n), (start, stop))
-            for step in unrolled(DEPTH // 16):
+            for step in unrolled(depth // 16):
                 for square in unrolled(tall * wide):
                     i, j = divmod(square, wide)
                     p, q = read_a(y + 16 * i, 16 * step), read_b(x + 16 * j, 16 * step)
@@ -99,9 +99,9 @@ def make_kernel(dtype: np.dtype, team: Team, of_a: Stage, of_b: Stage) -> Kernel
 
 
 def plan(problem: Matmul, tile: str, split: int) -> Tiling:
-    rows, columns = TILES[tile][:2]
-    of_a, of_b = pieces.operands(problem, rows, columns)
-    length = ceil_div(problem.k, split * DEPTH) * DEPTH
+    rows, columns, *_, depth = team = TILES[tile].fitted(problem.k)
+    of_a, of_b = pieces.operands(problem, rows, columns, depth)
+    length = ceil_div(problem.k, split * depth) * depth
     parts, (across, down, batch) = ceil_div(problem.k, length), problem.grid(rows, columns)
     slots = prod((across, down, batch, parts)) * (parts > 1)
 
@@ -110,7 +110,7 @@ def plan(problem: Matmul, tile: str, split: int) -> Tiling:
         return flat(a, of_a.word), flat(b, of_b.word), flat(c, c.dtype), *workspace, sizes
 
     return Tiling(
-        make_kernel(problem.dtype, TILES[tile], of_a, of_b),
+        make_kernel(problem.dtype, team, of_a, of_b),
         (across * parts, down, batch),
         (THREADS,),
         shared_bytes=max(of_a.shared_bytes + of_b.shared_bytes, 4 * rows * (columns + 8)),
