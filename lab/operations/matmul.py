@@ -50,9 +50,9 @@ def run(call: Call, a: Any, b: Any, kernel: str, precision: str | None, out: Any
         raise ValueError(f"unknown precision {precision!r}; choose from None, 'flex32'")
     if precision and dtype != dt.FLOAT32:
         raise ValueError(f"precision='flex32' is for float32 operands, not {dtype}")
-    problem = Matmul(
-        dtype=dtype, batch=prod(batch), m=m, k=k, n=n, flex32=bool(precision), **call.target
-    )
+    # The rules that choose a rung divide by these lengths. An empty product runs no rung.
+    lengths: dict[str, Any] = {"batch": prod(batch) or 1, "m": m or 1, "k": k or 1, "n": n or 1}
+    problem = Matmul(dtype=dtype, flex32=bool(precision), **lengths, **call.target)
     LADDER.select(kernel, problem, call.tuning)  # a bad choice is refused before anything runs
     call.expect_result(out, shape, dtype)
     call.backend.expect(prod(batch) * m * n * (4 + k), f"a {m}x{k} by {k}x{n} matmul")

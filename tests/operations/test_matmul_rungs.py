@@ -21,6 +21,7 @@ from lab.base.hardware import MAX_GRID
 from lab.kernels.helpers import piece_times, ring_times, schedules
 from lab.kernels.matmul import LADDER, matvec, multicast
 from lab.operations import matmul
+from lab.operations.backends import Planner
 from lab.operations.call import Call
 
 EVERY_RUNG = pytest.mark.parametrize(("rung", "dtype"), rung_cases(LADDER))
@@ -51,6 +52,7 @@ SHAPES = [
     (1, 379, 635, 1),
 ]
 LARGE = (4, 379, 1147, 635)
+EMPTY_SHAPES = [(0, 40, 2000, 40), (1, 0, 2000, 40), (1, 40, 0, 40), (2, 40, 2000, 0), (0, 0, 0, 0)]
 
 
 def matrices(shape, dtype):
@@ -166,6 +168,23 @@ def test_vectors_batches_and_empty_dimensions(left, right, backend):
     result = lab.matmul(a, b, backend=backend)
     assert type(result) is type(a @ b)
     assert_same(result, a @ b)
+
+
+@EVERY_RUNG
+def test_every_rung_takes_empty_operands(rung, dtype, backend):
+    for shape in EMPTY_SHAPES:
+        a, b = matrices(shape, dtype)
+        precision = precision_for(rung, dtype)
+        result = lab.matmul(a, b, kernel=rung.name, precision=precision, backend=backend)
+        assert_same(result, np.zeros((*shape[:2], shape[3]), dtype))
+
+
+@pytest.mark.parametrize("dtype", [dt.FLOAT32, dt.FLOAT16], ids=str)
+@pytest.mark.parametrize("shape", EMPTY_SHAPES, ids=str)
+def test_auto_multiplies_no_empty_operands_on_a_gpu(shape, dtype):
+    call = Call(Planner((9, 0), 132), {})
+    matmul.run(call, *matrices(shape, dtype), "auto", None, None)
+    assert call.choice is None
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def schedules(problem: "Matmul", name: str) -> Iterator[Shares]:
     yield Shares(name, tiles, 1, 0)
     for resident in range(1, tile.resident + 1):
         wave = resident * problem.multiprocessors
-        left, split = tiles % wave, min(wave // max(tiles, 1), SPLITS[-1])
+        left, split = tiles % wave, min(wave // tiles, SPLITS[-1])
         if min(split, stages) > 1:
             split = ceil_div(stages, ceil_div(stages, split))
             yield Shares(name, tiles * split, 1, 0, split)
@@ -119,7 +119,7 @@ class Fetch(NamedTuple):
     @property
     def step(self) -> float:
         """The time of one step along k, in the average tile."""
-        spare = -self.lines % self.length / max(ceil_div(self.lines, self.length), 1)
+        spare = -self.lines % self.length / ceil_div(self.lines, self.length)
         if self.is_crooked:
             return _CROOKED * self.length + _CROOKED_SPARE * spare
         return _TURN * self.length if self.k_contiguous else _SPARE * spare

@@ -72,7 +72,7 @@ def microseconds(problem: "Matmul", tall: int, wide: int) -> float:
     long, short = depths(rows, columns)
     blocks = ceil_div(prod(problem.grid(rows.size, columns.size)), problem.multiprocessors)
     registers = min(max(1.7 * (tall * wide + long * (tall + wide)), 32), 168)
-    resident = min(512 / registers, max(blocks, 1))
+    resident = min(512 / registers, blocks)
     issuing = _START + tall * wide * (_MULTIPLY * k + _STORE / columns.run)
     serving = kept = 0.0
     waits = _LONG_WAIT * (k // long) + _SHORT_WAIT * (k % long // short)

@@ -64,7 +64,7 @@ def power_of_two(wanted: float, least: int, most: int) -> int:
 
 def room(problem: Matmul, lines: int) -> float:
     """The threads that a full GPU has for each `lines` lines."""
-    return problem.multiprocessors * RESIDENT / max(prod(blocks(problem, lines)), 1)
+    return problem.multiprocessors * RESIDENT / prod(blocks(problem, lines))
 
 
 def split_for(to_fill: float, rounds: int) -> int:

@@ -37,7 +37,7 @@ def plan(problem: Matmul, tile: int) -> Tiling:
 
 
 def _smallest_tile(problem: Matmul) -> int:
-    return min(TILE.default, max(problem.m, problem.n, 1))
+    return min(TILE.default, max(problem.m, problem.n))
 
 
 RUNG = Rung("naive", 2, __doc__, plan, {"tile": Parameter(TILE.choices, _smallest_tile, TILE.why)})
