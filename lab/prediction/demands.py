@@ -10,7 +10,8 @@ from lab.base.hardware import WARP_SIZE
 from lab.prediction.compiler.code import Cost, Node
 from lab.prediction.errors import PredictionError
 from lab.prediction.gpus import GpuProfile
-from lab.prediction.traffic import LINE, SECTOR, Analysis, Residence, Traffic
+from lab.prediction.reuse import LINE, SECTOR, Residence
+from lab.prediction.traffic import Analysis, Traffic
 from lab.sim.ir.opcodes import Op, Scope
 
 PIPES = ("issue", "integer", "multiply", "float32", "float64", "special")

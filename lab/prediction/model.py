@@ -14,8 +14,9 @@ from lab.prediction.demands import FLOAT64, ISSUE, L1, L2, PIPES, SCHEDULERS, TE
 from lab.prediction.gpus import GpuProfile
 from lab.prediction.latency import Schedule
 from lab.prediction.memory import OFFSET_MASK
+from lab.prediction.reuse import Residence
 from lab.prediction.sampling import Sample
-from lab.prediction.traffic import Analysis, Residence
+from lab.prediction.traffic import Analysis
 
 # Two things that take a and b by themselves take (a**p + b**p) ** (1 / p) together: with p = 1
 # they would never overlap, and with a large p perfectly. These are p for:

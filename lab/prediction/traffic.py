@@ -1,30 +1,36 @@
 """What each access asks of L1, L2 and DRAM, from the addresses of a sample."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
-from math import ceil, exp, prod, sqrt
-from typing import Any, NamedTuple
+from math import ceil, exp, prod
+from typing import NamedTuple
 
 import numpy as np
 
 from lab.base.hardware import WARP_SIZE
 from lab.prediction.compiler.code import ALLOCATION_BITS, Node
 from lab.prediction.gpus import GpuProfile
+from lab.prediction.reuse import (
+    BURST,
+    FULL_AT,
+    LINE,
+    SECTOR,
+    Residence,
+    Touches,
+    differs,
+    follow,
+    overflow,
+)
 from lab.prediction.sampling import Sample
 from lab.sim.ir.opcodes import Op
 from lab.sim.native import transactions
 
-SECTOR, LINE = 32, 128
-_BURST = 64  # bytes that DRAM delivers at the least
 _TAGS_A_CYCLE = 4  # lines that L1 can look up
 _BATCHES_APART = 0.6  # how far the bank conflicts of those lines add to the next ones'
 _SLICE_STRETCH = 512  # neighbouring bytes whose atomics one slice of L2 serves in turn
 _DIRTY_SHARE = 0.25  # of L2, that a launch can leave unwritten when it ends
-_FULL_AT = 0.75  # a cache starts to miss before it is quite full
 _IN_STEP = 0.8  # how nearly the blocks that start together stay together
-_RECENT = 16  # accesses; data used again within so many takes no more room in a cache
-_AT_ONCE = 4  # accesses of a warp whose lines are in use together
 _STRAY = 0.6  # how far sectors that L2 has lost come back in no order
 _REPLAYED = 12  # requests of one access whose bank conflicts are counted
 _LOOKED_UP = 512  # the same for the warps' requests to L1
@@ -52,50 +58,18 @@ class Traffic:
     hot_seconds: float = 0  # of atomics that queue for the busiest address
 
 
-class Residence(NamedTuple):
-    """How the blocks of a launch share the GPU."""
-
-    blocks: int  # at once on one multiprocessor
-    multiprocessors: int  # that have work
-    l1_bytes: float  # left beside their shared memory
-
-
-@dataclass
-class _Touches:
-    """A row for each sector of each request to global memory."""
-
-    access: np.ndarray
-    request: np.ndarray
-    time: np.ndarray
-    block: np.ndarray
-    sector: np.ndarray
-    weight: np.ndarray  # how many of the grid's it stands for
-    width: np.ndarray  # in sectors: a row of a box is a whole line
-    starts_line: np.ndarray = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.starts_line = _differs(self.request) | _differs(self.sector >> 2)
-
-
-def _differs(values: np.ndarray) -> np.ndarray:
-    """From the entry before, along the last axis."""
-    flags = np.ones(values.shape, bool)
-    flags[..., 1:] = values[..., 1:] != values[..., :-1]
-    return flags
-
-
 def _ranks(rising: np.ndarray) -> np.ndarray:
     """For each entry of a sorted row, how many equal ones come before it."""
     places = np.arange(rising.shape[-1])
-    return places - np.maximum.accumulate(np.where(_differs(rising), places, 0), axis=-1)
+    return places - np.maximum.accumulate(np.where(differs(rising), places, 0), axis=-1)
 
 
 def _l1_turns(rows: np.ndarray, nbytes: int) -> np.ndarray:
     """L1 serves a few lines of a request at a time, and each few have their own bank conflicts."""
     word, is_there = max(nbytes, 4), rows >= 0
-    batch = (np.cumsum(_differs(rows >> 7) & is_there, axis=1) - 1) // _TAGS_A_CYCLE
+    batch = (np.cumsum(differs(rows >> 7) & is_there, axis=1) - 1) // _TAGS_A_CYCLE
     uses = np.zeros((len(rows), WARP_SIZE // _TAGS_A_CYCLE, LINE // word), np.uint8)
-    row, lane = (_differs(rows // word) & is_there).nonzero()
+    row, lane = (differs(rows // word) & is_there).nonzero()
     np.add.at(uses, (row, batch[row, lane], rows[row, lane] % LINE // word), 1)
     return uses.max(axis=2).sum(axis=1)
 
@@ -109,20 +83,23 @@ class Analysis:
         self.visits = sample.visits.sum(axis=2) @ sample.blocks.weights  # of the grid, by region
         self.traffic: dict[Node, Traffic] = defaultdict(Traffic)
         self._globals: list[Node] = []
-        columns = []
-        for node, requests in sample.requests.items():
-            if requests and (rows := self._request(node)):
-                columns.append(rows)
-        if columns:
-            parts = [np.concatenate(column) for column in zip(*columns, strict=True)]
-            order = np.argsort(parts[2], kind="stable")
-            self._caches(_Touches(*(part[order] for part in parts)))
+        if touches := self._touches():
+            self._caches(touches)
 
     def of(self, node: Node) -> Traffic:
         return self.traffic[self.sample.stand_ins.get(node, node)]
 
+    def _touches(self) -> Touches | None:
+        """In order of time. The unsorted copies are large, and are freed when this returns."""
+        found = (self._request(node) for node, seen in self.sample.requests.items() if seen)
+        parts = [np.concatenate(column) for column in zip(*filter(None, found), strict=True)]
+        if not parts:
+            return None
+        order = np.argsort(parts[2], kind="stable")
+        return Touches(*(part[order] for part in parts))
+
     def _request(self, node: Node) -> list[np.ndarray] | None:
-        """Looks at each request by itself. Returns the columns of _Touches for global memory."""
+        """Looks at each request by itself. Returns the columns of Touches for global memory."""
         requests, place, traffic = self.sample.requests[node], node.place, self.traffic[node]
         assert place is not None
         is_box, blocks = node.detail == "box", self.sample.blocks
@@ -146,19 +123,19 @@ class Analysis:
             traffic.repeats = share @ (ranks.max(axis=1) + 1)
             traffic.repeating = share @ (ranks > 0).sum(axis=1)
         if place.space in ("local", "constant"):  # each distinct index takes a turn
-            distinct = share @ (_differs(rows >> 2) & is_there).sum(axis=1)
+            distinct = share @ (differs(rows >> 2) & is_there).sum(axis=1)
             traffic.wavefronts = distinct * ceil(place.nbytes / 4)
             by_sector = np.sort(addresses[is_active].reshape(len(rows), -1, SECTOR // 4) >> 2)
-            sectors = (_differs(by_sector) & (by_sector >= 0)).sum(axis=(1, 2))
+            sectors = (differs(by_sector) & (by_sector >= 0)).sum(axis=(1, 2))
             traffic.sectors = share @ sectors * ceil(place.nbytes / 4)
         if place.space != "global":
             return None
-        starts = _differs(rows >> 5) & is_there
+        starts = differs(rows >> 5) & is_there
         row, lane = starts.nonzero()
-        width = np.full(len(row), 4 if is_box else 1)
+        width = np.full(len(row), 4 if is_box else 1, np.int16)
         traffic.sectors = share[row] @ width
         traffic.ideal_sectors = share @ np.ceil(is_there.sum(axis=1) * place.nbytes / SECTOR)
-        lines = (_differs(rows >> 7) & is_there).sum(axis=1)
+        lines = (differs(rows >> 7) & is_there).sum(axis=1)
         if is_box:
             # A block receives as much of its neighbours' multicasts as they do of its own.
             traffic.receivers = self.sample.receivers[node]
@@ -172,13 +149,13 @@ class Analysis:
         total = self.visits[node.region.number]
         if node.kind == "atomic":
             self._find_hot_spot(node, rows, block, share * total)
-        number, times = len(self._globals), np.array([request.time for request in requests])
+        number, times = len(self._globals), np.array([it.time for it in requests], np.int32)
         self._globals.append(node)
         return [
-            np.full(len(row), number),
+            np.full(len(row), number, np.int32),
             row + (number << 32),
             times[turn][row],
-            block[row],
+            block[row].astype(np.int32),
             rows[row, lane] >> 5,
             share[row] * total,
             width,
@@ -205,7 +182,7 @@ class Analysis:
         if not is_float and not node.args[0].varies:  # the compiler combines the warp's lanes
             is_there, traffic.repeats = is_there & (rank == 0), 1
         turns = np.sort(np.where(is_there, rows >> 5 << 5 | rank, -1), axis=1)
-        is_turn = _differs(turns) & (turns >= 0)
+        is_turn = differs(turns) & (turns >= 0)
         row, lane = is_turn.nonzero()
         stretch = turns[row, lane] // _SLICE_STRETCH
         queue = self._busiest(stretch, block[row], weight[row])
@@ -242,42 +219,15 @@ class Analysis:
         window = span + (np.ptp(place) + 1 - span) * together / total
         return min(window, together * float(np.mean([len(places) for places in own])))
 
-    def _caches(self, t: _Touches) -> None:
+    def _caches(self, t: Touches) -> None:
         gpu, nodes, (resident, active, l1_bytes) = self.gpu, self._globals, self.residence
         blocks, home = self.sample.blocks, t.sector >> ALLOCATION_BITS - 5
         is_load = np.array([node.kind == "load" for node in nodes])[t.access]
         is_write = ~is_load
         skips_l1 = np.array([n.kind != "load" or n.is_background for n in nodes])[t.access]
 
-        # Follow each sector through its block: when was it last touched, and what came between?
-        order = np.lexsort((t.sector, t.block))
-        sector, time = t.sector[order], t.time[order]
-        first = _differs(sector) | _differs(t.block[order])
-        in_burst = np.cumsum(_differs(sector >> 1) | _differs(t.block[order])) - 1
-        earlier = np.roll(time, 1)
-        room = (t.weight * t.width * SECTOR)[order] / prod(blocks.grid)
-        clock = np.bincount(time, room * (first | (time - earlier > _RECENT))).cumsum()
-        between = np.minimum(clock[time] - clock[earlier], room @ first)
-        sparseness = LINE / SECTOR * (t.weight @ t.starts_line) / (t.weight @ t.width or 1)
-        lost_by_l1 = _overflow(between * resident * sqrt(sparseness), l1_bytes)
-        # L2 keeps a line's room for even one sector, so a single request of each warp can fill it.
-        back = np.empty_like(order)
-        back[order] = np.arange(len(order))
-        in_one, in_use = self._lines(t, 1, True), self._lines(t, _AT_ONCE, ~first[back])
-        at_once = np.maximum(in_one, (in_one + in_use) / 2)[order] * LINE
-        lost_by_l2 = _overflow((between + at_once) * resident * active, gpu.l2_usable_bytes)
-        missed = np.where(first, 1, lost_by_l1)
-        # Warps that ask for a sector at the same time all wait for it.
-        leader = np.maximum.accumulate(np.where(first | (time != earlier), np.arange(len(time)), 0))
-        awaited = missed[leader]
-        # A block's first touch of either sector of a burst fetches both.
-        halves = np.bincount(in_burst, first)[in_burst]
-        burst_bytes = first * np.where(t.width[order] > 1, LINE, _BURST / halves)
-        written = np.cumsum(is_write[order])
-        written -= np.maximum.accumulate(np.where(first, written - is_write[order], 0))
-        dirtied = (written == 1) & is_write[order]
-        first, missed, awaited, burst_bytes, dirtied, lost_by_l2 = (
-            column[back] for column in (first, missed, awaited, burst_bytes, dirtied, lost_by_l2)
+        first, missed, awaited, lost_by_l2, burst_bytes, dirtied = follow(
+            t, is_write, blocks, self.residence, gpu.l2_usable_bytes
         )
 
         is_read = is_load | np.array([node.kind == "atomic" for node in nodes])[t.access]
@@ -294,9 +244,9 @@ class Analysis:
         # Each half of L2 keeps its own copy of what is read from all over the GPU.
         roaming = sum(max(reads[h].roaming, writes[h].roaming) for h in homes)
         strays = max(1 - gpu.l2_bytes / 2 / (roaming or 1), 0)
-        crowded_out = float(_overflow(np.array(in_a_wave), gpu.l2_usable_bytes))
+        crowded_out = float(overflow(np.array(in_a_wave), gpu.l2_usable_bytes))
         steps = [[min(a.step, f.distinct) for a in f.axes] for f in every if f.axes]
-        swept = _overflow(np.sum([[0, 0, 0], *steps], axis=0), gpu.l2_usable_bytes)
+        swept = overflow(np.sum([[0, 0, 0], *steps], axis=0), gpu.l2_usable_bytes)
         roams = np.isin(home, [h for h in homes if reads[h].is_random or writes[h].is_random])
         again = (
             np.minimum(lost_by_l2, np.where(roams, strays, crowded_out)) * ~first * t.width * SECTOR
@@ -316,14 +266,14 @@ class Analysis:
             if read.distinct:
                 common += here * is_regular * max(1 - read.in_a_wave * waves / read.by_blocks, 0)
             if read.distinct:  # blocks also find in L1 what others have left there
-                kept = min(l1_bytes * _FULL_AT / read.distinct, 1)
+                kept = min(l1_bytes * FULL_AT / read.distinct, 1)
                 found = kept * max(1 - read.distinct * active / read.by_blocks, 0)
                 missed, awaited = (np.where(here, x * (1 - found), x) for x in (missed, awaited))
         at_random = np.maximum(at_random, _STRAY * (again > 0))
         missed, awaited = np.where(skips_l1, 1, missed), np.where(skips_l1, 1, awaited)
         waits_for_dram = awaited * np.maximum(is_cold, again > 0)
 
-        lines, requests = np.flatnonzero(t.starts_line), np.flatnonzero(_differs(t.request))
+        lines, requests = np.flatnonzero(t.starts_line), np.flatnonzero(differs(t.request))
 
         def total(values: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
             if starts is None:
@@ -335,7 +285,7 @@ class Analysis:
             total(missed, lines),
             total(missed * t.width),
             total(dram),
-            total(np.minimum(dram / np.where(is_read, _BURST, SECTOR), 1), lines),
+            total(np.minimum(dram / np.where(is_read, BURST, SECTOR), 1), lines),
             total(awaited, requests),
             total(waits_for_dram, requests),
             total(common, requests),
@@ -350,16 +300,8 @@ class Analysis:
             own.l2_sectors = max(own.l2_sectors, sectors)
             own.misses_l1, own.misses_l2, own.in_common, own.at_random = np.minimum(chances, 1)
 
-    def _lines(self, t: _Touches, accesses: int, counts: Any) -> np.ndarray:
-        """For each touch, the lines that its block reaches in so many accesses around it."""
-        access = t.time // accesses * len(self.sample.blocks.numbers) + t.block
-        line = np.where(counts, t.sector >> 2, -1)
-        order = np.lexsort((line, access))
-        is_new = (_differs(access[order]) | _differs(line[order])) & (line[order] >= 0)
-        return np.bincount(access[order], is_new)[access]
-
     def _footprint(
-        self, t: _Touches, home: int, chosen: np.ndarray, nbytes: np.ndarray
+        self, t: Touches, home: int, chosen: np.ndarray, nbytes: np.ndarray
     ) -> "_Footprint":
         """Scales what a block touches up to the grid, by what it shares with its neighbours."""
         blocks, allocation = self.sample.blocks, self.sample.allocations.get(home)
@@ -383,7 +325,7 @@ class Analysis:
             whole *= sweeps[-1].growth
             wave *= 1 + (min(length, max(room, 1)) - 1) * new
             room /= length
-        size, by_waves = max(allocation.nbytes, _BURST), wave * max(1 / room, 1)
+        size, by_waves = max(allocation.nbytes, BURST), wave * max(1 / room, 1)
         accesses = [self._globals[number] for number in np.unique(t.access[chosen])]
         is_random = any(map(_is_scattered, accesses)) and by_blocks > 0.9 * whole
         if is_random and _is_spread(own, size):
@@ -427,11 +369,6 @@ class _Footprint(NamedTuple):
         return self.distinct + max(again * chance, min(again, self.distinct * (times - 1)))
 
 
-def _overflow(nbytes: np.ndarray, capacity: float) -> np.ndarray:
-    """The chance that data is gone from a cache once so much else has passed through."""
-    return np.clip(nbytes / capacity - _FULL_AT, 0, 1)
-
-
 def _is_scattered(access: Node) -> bool:
     """Whether its address comes from data, or from arithmetic that mixes bits."""
     seen, pending = set[Node](), [access.args[0]]
@@ -446,5 +383,5 @@ def _is_scattered(access: Node) -> bool:
 
 def _is_spread(bursts_by_block: list[np.ndarray], size: int) -> bool:
     """Whether blocks range over much of the array, rather than each over a part of its own."""
-    spans = [(own[-1] - own[0]) * _BURST for own in bursts_by_block if len(own)]
+    spans = [(own[-1] - own[0]) * BURST for own in bursts_by_block if len(own)]
     return bool(np.median(spans) > size / 4)
