@@ -39,6 +39,7 @@ HARMLESS = {
     ("matmul/matvec.py", "i < max(half, 1)"): "it would also add totals that nothing reads",
     ("matmul/matvec.py", "t & max(32 // count, 1) - 1 == 0"): _SAME_TOTAL,
     ("matmul/matvec_t.py", "group == 0"): _SAME_TOTAL,
+    ("helpers/products.py", "runs_on | (left > 0)"): "it would fetch zeros past the end of k",
     ("helpers/handover.py", "members > 1"): "a lone block would hand over to itself",
     (
         "matmul/streamk.py",
@@ -69,7 +70,7 @@ IN_CLUSTERS = {
 }
 # ((m, k, n), tuning): k stays with one thread, or goes to more blocks than one group holds.
 SHARING_K = {
-    "sliced": [((9, 40, 9), {"tile": "128x128"})],
+    "sliced": [((9, k, 9), {"tile": "128x128", "split": 1}) for k in (40, 200)],  # brief, and not
     "streamk": [((9, 40, 9), {"tile": "128x128"})],
     "matvec": [((5, 9000, 2), {"block": 64, "split": 16})],
     "matvec_t": [((5, 9000, 2), {"block": 64, "split": 16})],
