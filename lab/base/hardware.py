@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 Capability: TypeAlias = tuple[int, int]
 
 WARP_SIZE = 32
+SECTOR_BYTES, LINE_BYTES = 32, 128  # of the caches
 MAX_THREADS_PER_BLOCK = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
@@ -78,6 +79,10 @@ def ceil_div(total: int, part: int) -> int:
 
 def round_up(value: int, multiple: int) -> int:
     return ceil_div(value, multiple) * multiple
+
+
+def round_up_to_power_of_two(value: int) -> int:
+    return 1 << max(value - 1, 0).bit_length()
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lab.base import dtypes as dt
 from lab.base.dtypes import DType
-from lab.base.hardware import MAX_GRID, round_up
+from lab.base.hardware import LINE_BYTES, MAX_GRID, round_up
 from lab.base.views import View, dense_strides
 from lab.intrinsics.vectors import VECTOR_BYTES
 from lab.kernels.helpers import staging
@@ -20,7 +20,6 @@ from lab.operations.call import AnyArray, Call, Choice
 from lab.operations.replay import replayed
 
 _SPLIT_STEP = 64  # a multiple of every rung's step along k
-_LINE_BYTES = 128
 
 
 @replayed()
@@ -131,8 +130,8 @@ def _fitted(
     if stack.shape[1:] == size and _is_ready(stack, dtype, alignment):
         return stack
     distinct = stack if stack.strides[0] else stack.part(0, 0, 1)  # copy a repeated matrix once
-    if whole_lines and size[1] * dtype.itemsize >= 4 * _LINE_BYTES:
-        alignment = _LINE_BYTES
+    if whole_lines and size[1] * dtype.itemsize >= 4 * LINE_BYTES:
+        alignment = LINE_BYTES
     pitch = round_up(size[1], max(alignment // dtype.itemsize, 1))
     copy = call.empty((distinct.shape[0], size[0], pitch), dtype)
     call.backend.launch(*staging.resize(distinct, copy))

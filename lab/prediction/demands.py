@@ -6,11 +6,11 @@ from math import log2
 import numpy as np
 
 from lab.base import dtypes as dt
-from lab.base.hardware import WARP_SIZE
+from lab.base.hardware import LINE_BYTES, SECTOR_BYTES, WARP_SIZE
 from lab.prediction.compiler.code import Cost, Node
 from lab.prediction.errors import PredictionError
 from lab.prediction.gpus import GpuProfile
-from lab.prediction.reuse import LINE, SECTOR, Residence
+from lab.prediction.reuse import Residence
 from lab.prediction.traffic import Analysis, Traffic
 from lab.sim.ir.opcodes import Op, Scope
 
@@ -65,7 +65,7 @@ class Pricer:
             cycles[TENSOR] = flops / self._tensor_flops(node) * gpu.multiprocessors * gpu.clock_hz
             if node.detail.spec.is_asynchronous:  # it reads both operands from shared memory
                 columns = flops * SCHEDULERS / (2 * _WGMMA_ROWS * _WGMMA_DEPTH)
-                cycles[L1] = (_WGMMA_ROWS + columns) * _WGMMA_DEPTH * 2 / LINE / SCHEDULERS
+                cycles[L1] = (_WGMMA_ROWS + columns) * _WGMMA_DEPTH * 2 / LINE_BYTES / SCHEDULERS
         return cycles
 
     def local_lines(self, loads: float, stores: float) -> np.ndarray:
@@ -73,8 +73,8 @@ class Pricer:
         gpu, cycles = self.gpu, self.of_cost(Cost(memory=loads + stores))
         cycles[L1] = (loads + stores) / gpu.l1_rate
         reads = loads * self.local_misses / gpu.l2_read_bandwidth
-        cycles[L2] = self._shared(LINE * (reads + stores / gpu.l2_write_bandwidth))
-        moved = LINE * (loads + stores) * self.local_overflow
+        cycles[L2] = self._shared(LINE_BYTES * (reads + stores / gpu.l2_write_bandwidth))
+        moved = LINE_BYTES * (loads + stores) * self.local_overflow
         cycles[DRAM] = self._shared(moved / gpu.dram_copy_bandwidth)
         return cycles
 
@@ -95,7 +95,7 @@ class Pricer:
         cycles[L1], is_load = traffic.wavefronts / gpu.shared_rate, node.kind == "load"
         if place.space == "local":
             lines = (
-                traffic.wavefronts + traffic.sectors * SECTOR / LINE
+                traffic.wavefronts + traffic.sectors * SECTOR_BYTES / LINE_BYTES
             ) / 2  # part of one costs less
             cycles[L2:] = self.local_lines(lines * is_load, lines * (not is_load))[L2:]
         if place.space == "shared" and node.kind == "atomic":
@@ -104,7 +104,7 @@ class Pricer:
                 cycles[: len(PIPES)] += traffic.repeats * self.of_cost(_RETRY)[: len(PIPES)]
         if place.space != "global":
             return
-        lines, nbytes = traffic.l2_lines, traffic.l2_sectors * SECTOR
+        lines, nbytes = traffic.l2_lines, traffic.l2_sectors * SECTOR_BYTES
         if is_load:
             in_l2 = max(lines / gpu.l2_scattered_reads_per_second, nbytes / gpu.l2_read_bandwidth)
             in_l2 *= 1 - _COALESCED_BY_L2 * traffic.in_common
@@ -114,8 +114,8 @@ class Pricer:
             bandwidth, scattered = gpu.dram_read_bandwidth, gpu.dram_scattered_reads_per_second
         else:
             # A request costs something by itself, and something for each sector.
-            one, whole = 1 / gpu.l2_scattered_writes_per_second, LINE / gpu.l2_write_bandwidth
-            sector = max(whole - one, 0) / (LINE // SECTOR - 1)
+            one, whole = 1 / gpu.l2_scattered_writes_per_second, LINE_BYTES / gpu.l2_write_bandwidth
+            sector = max(whole - one, 0) / (LINE_BYTES // SECTOR_BYTES - 1)
             filled = min(traffic.ideal_sectors / (traffic.sectors or 1), 1)
             sector += (1 - filled) * max(_PART_OF_A_SECTOR * one - sector, 0)
             in_l2 = lines * (one - sector) + traffic.l2_sectors * sector
@@ -131,7 +131,7 @@ class Pricer:
         if node.kind == "atomic":
             cycles[L1] = max(cycles[L1], traffic.wavefronts * traffic.repeats / gpu.shared_rate)
             spread = traffic.l2_sectors / gpu.scattered_atomics_per_second
-            lanes = traffic.ideal_sectors * SECTOR / place.nbytes
+            lanes = traffic.ideal_sectors * SECTOR_BYTES / place.nbytes
             spread = max(spread, lanes / gpu.coalesced_atomics_per_second * node.args[0].varies)
             cycles[ATOMICS], in_l2 = (
                 self._shared(max(traffic.hot_seconds, spread)),

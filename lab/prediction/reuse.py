@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lab.base.hardware import LINE_BYTES, SECTOR_BYTES
 from lab.prediction.grid import Blocks
 
-SECTOR, LINE = 32, 128
 BURST = 64  # bytes that DRAM delivers at the least
 FULL_AT = 0.75  # a cache starts to miss before it is quite full
 _RECENT = 16  # accesses; data used again within so many takes no more room in a cache
@@ -76,7 +76,7 @@ def follow(
     at_once = _bytes_at_once(t, len(blocks.numbers), ~first[back])[order]
     between = _bytes_between(t, order, first, prod(blocks.grid))
     resident, active, l1_bytes = residence
-    sparseness = LINE / SECTOR * (t.weight @ t.starts_line) / (t.weight @ t.width or 1)
+    sparseness = LINE_BYTES / SECTOR_BYTES * (t.weight @ t.starts_line) / (t.weight @ t.width or 1)
     missed = np.where(first, 1, overflow(between * resident * sqrt(sparseness), l1_bytes))
     return Reuse(
         first[back],
@@ -92,7 +92,7 @@ def _bytes_between(t: Touches, order: np.ndarray, first: np.ndarray, blocks: int
     """That a block has touched since it last touched the same sector."""
     time = t.time[order]
     earlier = np.roll(time, 1)
-    room = (t.weight * t.width * SECTOR)[order] / blocks
+    room = (t.weight * t.width * SECTOR_BYTES)[order] / blocks
     clock = np.bincount(time, room * (first | (time - earlier > _RECENT))).cumsum()
     return np.minimum(clock[time] - clock[earlier], room @ first)
 
@@ -100,7 +100,7 @@ def _bytes_between(t: Touches, order: np.ndarray, first: np.ndarray, blocks: int
 def _bytes_at_once(t: Touches, blocks: int, is_repeated: np.ndarray) -> np.ndarray:
     """L2 keeps a line's room for even one sector, so a single request of each warp can fill it."""
     in_one, in_use = _lines(t, blocks, 1, True), _lines(t, blocks, _AT_ONCE, is_repeated)
-    return np.maximum(in_one, (in_one + in_use) / 2) * LINE
+    return np.maximum(in_one, (in_one + in_use) / 2) * LINE_BYTES
 
 
 def _lines(t: Touches, blocks: int, accesses: int, counts: Any) -> np.ndarray:
@@ -121,7 +121,7 @@ def _burst_bytes(t: Touches, order: np.ndarray, first: np.ndarray) -> np.ndarray
     """A block's first touch of either sector of a burst fetches both."""
     in_burst = np.cumsum(differs(t.sector[order] >> 1) | differs(t.block[order])) - 1
     halves = np.bincount(in_burst, first)[in_burst]
-    return first * np.where(t.width[order] > 1, LINE, BURST / halves)
+    return first * np.where(t.width[order] > 1, LINE_BYTES, BURST / halves)
 
 
 def _first_writes(is_write: np.ndarray, first: np.ndarray) -> np.ndarray:

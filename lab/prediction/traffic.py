@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lab.base.hardware import WARP_SIZE
+from lab.base.hardware import LINE_BYTES, SECTOR_BYTES, WARP_SIZE
 from lab.prediction.compiler.code import ALLOCATION_BITS, Node
 from lab.prediction.gpus import GpuProfile
 from lab.prediction.reuse import (
     BURST,
     FULL_AT,
-    LINE,
-    SECTOR,
     Residence,
     Touches,
     differs,
@@ -68,9 +66,9 @@ def _l1_turns(rows: np.ndarray, nbytes: int) -> np.ndarray:
     """L1 serves a few lines of a request at a time, and each few have their own bank conflicts."""
     word, is_there = max(nbytes, 4), rows >= 0
     batch = (np.cumsum(differs(rows >> 7) & is_there, axis=1) - 1) // _TAGS_A_CYCLE
-    uses = np.zeros((len(rows), WARP_SIZE // _TAGS_A_CYCLE, LINE // word), np.uint8)
+    uses = np.zeros((len(rows), WARP_SIZE // _TAGS_A_CYCLE, LINE_BYTES // word), np.uint8)
     row, lane = (differs(rows // word) & is_there).nonzero()
-    np.add.at(uses, (row, batch[row, lane], rows[row, lane] % LINE // word), 1)
+    np.add.at(uses, (row, batch[row, lane], rows[row, lane] % LINE_BYTES // word), 1)
     return uses.max(axis=2).sum(axis=1)
 
 
@@ -125,7 +123,7 @@ class Analysis:
         if place.space in ("local", "constant"):  # each distinct index takes a turn
             distinct = share @ (differs(rows >> 2) & is_there).sum(axis=1)
             traffic.wavefronts = distinct * ceil(place.nbytes / 4)
-            by_sector = np.sort(addresses[is_active].reshape(len(rows), -1, SECTOR // 4) >> 2)
+            by_sector = np.sort(addresses[is_active].reshape(len(rows), -1, SECTOR_BYTES // 4) >> 2)
             sectors = (differs(by_sector) & (by_sector >= 0)).sum(axis=(1, 2))
             traffic.sectors = share @ sectors * ceil(place.nbytes / 4)
         if place.space != "global":
@@ -134,7 +132,7 @@ class Analysis:
         row, lane = starts.nonzero()
         width = np.full(len(row), 4 if is_box else 1, np.int16)
         traffic.sectors = share[row] @ width
-        traffic.ideal_sectors = share @ np.ceil(is_there.sum(axis=1) * place.nbytes / SECTOR)
+        traffic.ideal_sectors = share @ np.ceil(is_there.sum(axis=1) * place.nbytes / SECTOR_BYTES)
         lines = (differs(rows >> 7) & is_there).sum(axis=1)
         if is_box:
             # A block receives as much of its neighbours' multicasts as they do of its own.
@@ -234,7 +232,7 @@ class Analysis:
         is_regular = ~np.array([_is_scattered(node) for node in nodes])[t.access]
         homes = [int(number) for number in np.unique(home)]
         reads = {h: self._footprint(t, h, (home == h) & is_read, burst_bytes) for h in homes}
-        dirty = dirtied * t.width * SECTOR
+        dirty = dirtied * t.width * SECTOR_BYTES
         writes = {h: self._footprint(t, h, (home == h) & is_write, dirty) for h in homes}
         every = [*reads.values(), *writes.values()]
         in_a_wave = sum(f.in_a_wave for f in every)
@@ -249,7 +247,10 @@ class Analysis:
         swept = overflow(np.sum([[0, 0, 0], *steps], axis=0), gpu.l2_usable_bytes)
         roams = np.isin(home, [h for h in homes if reads[h].is_random or writes[h].is_random])
         again = (
-            np.minimum(lost_by_l2, np.where(roams, strays, crowded_out)) * ~first * t.width * SECTOR
+            np.minimum(lost_by_l2, np.where(roams, strays, crowded_out))
+            * ~first
+            * t.width
+            * SECTOR_BYTES
         )
         for number in homes:
             here, read, write = home == number, reads[number], writes[number]
@@ -285,7 +286,7 @@ class Analysis:
             total(missed, lines),
             total(missed * t.width),
             total(dram),
-            total(np.minimum(dram / np.where(is_read, BURST, SECTOR), 1), lines),
+            total(np.minimum(dram / np.where(is_read, BURST, SECTOR_BYTES), 1), lines),
             total(awaited, requests),
             total(waits_for_dram, requests),
             total(common, requests),

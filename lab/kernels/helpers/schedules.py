@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lab.base.hardware import ceil_div
 from lab.kernels.helpers.estimates import adding, copying, together
-from lab.kernels.helpers.handover import GROUP
+from lab.kernels.helpers.handover import depth_of, levels_of
 
 if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
@@ -165,10 +165,7 @@ def microseconds(problem: "Matmul", schedule: Shares) -> float:
     copies = sum(fetch.copying for fetch in operands)
     time += _LAUNCH + copies + (split > 1) * adding(split, problem.batch * m * n, copies > 0)
     parts = ceil_div(stages, share) + straddles if sharers else 1
-    while parts > 1:
-        time += _TICKET + _SLOT * size * min(parts, GROUP)
-        parts = ceil_div(parts, GROUP)
-    return time
+    return time + _TICKET * levels_of(parts) + _SLOT * size * depth_of(parts)
 
 
 def _moved(problem: "Matmul", tile: Tile, whole: int, straddles: bool) -> float:

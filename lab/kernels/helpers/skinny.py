@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
-from lab.base.hardware import ceil_div
+from lab.base.hardware import ceil_div, round_up_to_power_of_two
 from lab.base.views import View
 from lab.intrinsics import unrolled
 from lab.intrinsics.vectors import VECTOR_BYTES
@@ -44,7 +44,7 @@ def operands(problem: Matmul) -> tuple[Lines, Lines]:
 
 
 def vectors_in_a_block(problem: Matmul) -> int:
-    return min(1 << (min(problem.m, problem.n) - 1).bit_length(), MOST_VECTORS)
+    return min(round_up_to_power_of_two(min(problem.m, problem.n)), MOST_VECTORS)
 
 
 def blocks(problem: Matmul, lines: int) -> tuple[int, int, int]:

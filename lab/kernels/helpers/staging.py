@@ -8,7 +8,7 @@ import numpy as np
 
 from lab._numba import cuda
 from lab.base.dtypes import INT16, INT32, INT64, DType, register_type
-from lab.base.hardware import Capability, ceil_div
+from lab.base.hardware import Capability, ceil_div, round_up_to_power_of_two
 from lab.base.views import View
 from lab.intrinsics import launches, load_vector, store_vector, unrolled
 from lab.intrinsics.vectors import VECTOR_BYTES
@@ -66,7 +66,7 @@ def resize(old: View, new: View) -> tuple[Launch, tuple[Any, ...]]:
             old, new = words, new_words
             break
     (batch, rows, columns), each = new.shape, _each(old.dtype)
-    wide = min(1 << (ceil_div(columns, 32) - 1).bit_length(), each)
+    wide = min(round_up_to_power_of_two(ceil_div(columns, 32)), each)
     down, across = ceil_div(rows, each // wide * WARPS), ceil_div(columns, 32 * wide)
     launch = Launch(make_resize(old.dtype, new.dtype, wide), (batch * down * across,), (32, WARPS))
     return launch, (old, new, down, across)
@@ -109,7 +109,7 @@ def make_add_parts(dtype: DType, together: int, width: int, starts_early: bool) 
 
 def add_parts(parts: View, out: View, cc: Capability) -> tuple[Launch, tuple[Any, ...]]:
     """out[i] = parts[0, i] + parts[1, i] + ..."""
-    together, width = min(1 << (parts.shape[0] - 1).bit_length(), 16), 4
+    together, width = min(round_up_to_power_of_two(parts.shape[0]), 16), 4
     is_aligned = parts.has_aligned_rows(VECTOR_BYTES) and out.has_aligned_rows(VECTOR_BYTES)
     if out.size < _WORTH_VECTORS or out.size % 4 or parts.dtype.itemsize != 4 or not is_aligned:
         width = 1

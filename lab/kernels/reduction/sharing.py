@@ -7,7 +7,7 @@ share a row, the less there is to merge. So a row gets as few as will keep the G
 from collections.abc import Callable
 from dataclasses import replace
 
-from lab.base.hardware import ceil_div
+from lab.base.hardware import ceil_div, round_up_to_power_of_two
 from lab.intrinsics.vectors import VECTOR_BYTES
 from lab.kernels.helpers.positions import POSITION_BITS
 from lab.kernels.reduction import Reduction
@@ -18,18 +18,16 @@ _MOST_BATCHES = 16  # or else the last threads to start would run on alone
 _WORTH_A_TICKET = 5  # batches a thread: fewer take less time than a second round of merging
 
 
-def power_of_two(least: int) -> int:
-    return 1 << max(least - 1, 0).bit_length()
-
-
 def loads_in_a_batch(problem: Reduction, width: int, in_a_row: int) -> int:
     most = 4 if width * problem.dtype.itemsize == VECTOR_BYTES else 8
-    return min(most, power_of_two(in_a_row))
+    return min(most, round_up_to_power_of_two(in_a_row))
 
 
 def threads_a_row(problem: Reduction, rows: int, batches: int, least: int = 1) -> int:
     to_keep_busy = ceil_div(_BUSY * problem.multiprocessors, max(rows, 1))
-    return power_of_two(min(batches, max(least, to_keep_busy, batches // _MOST_BATCHES)))
+    return round_up_to_power_of_two(
+        min(batches, max(least, to_keep_busy, batches // _MOST_BATCHES))
+    )
 
 
 def blocks_a_row(problem: Reduction, blocks: int, threads: int, batches_a_thread: int) -> int:
@@ -42,7 +40,8 @@ def blocks_a_row(problem: Reduction, blocks: int, threads: int, batches_a_thread
 def block_for(threads: Callable[[Reduction], int]) -> Parameter:
     """By default a block is small, unless more threads than that want to merge with each other."""
     return replace(
-        BLOCK, default=lambda problem: min(max(power_of_two(threads(problem)), 128), 512)
+        BLOCK,
+        default=lambda problem: min(max(round_up_to_power_of_two(threads(problem)), 128), 512),
     )
 
 

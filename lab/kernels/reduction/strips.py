@@ -14,7 +14,7 @@ from math import gcd, prod
 import numpy as np
 from numba import cuda
 
-from lab.base.hardware import ceil_div
+from lab.base.hardware import LINE_BYTES, SECTOR_BYTES, ceil_div, round_up_to_power_of_two
 from lab.intrinsics import load_vector, store_vector, unrolled
 from lab.intrinsics.vectors import VECTOR_BYTES, VECTOR_LENGTHS
 from lab.kernels.helpers.folds import Fold, Summary, is_last_block, make_absorb
@@ -23,7 +23,7 @@ from lab.kernels.helpers.positions import Route, make_locate
 from lab.kernels.reduction import Reduction, SinglePass, sharing
 from lab.kernels.rung import Kernel, Rung
 
-SECTOR_BYTES, LINE_BYTES, SHARED_BYTES = 32, 128, 32 * 1024
+SHARED_BYTES = 32 * 1024
 _CACHED_BYTES = 32 << 20  # of more, L2 loses what neighbouring strips share before both have it
 
 
@@ -144,7 +144,7 @@ def _threads(problem: Reduction, width: int) -> tuple[int, int]:
 def plan(problem: Reduction, block: int) -> SinglePass:
     width, fold = _width(problem, block), problem.fold
     across, down = _threads(problem, width)
-    down = min(down, sharing.power_of_two(block // across + 1) // 2)
+    down = min(down, round_up_to_power_of_two(block // across + 1) // 2)
     across *= block // (across * down)
     (loads, batches), blocks = _loads(problem, width), ceil_div(problem.rows, across * width)
     parts = sharing.blocks_a_row(problem, blocks, across * down, batches // down)
