@@ -20,8 +20,6 @@ APPROXIMATE = {
     "rare_functions.ok_special_functions": 1e-11,
     "reported.ok_math_without_exceptions": 1e-14,
 }
-# The last bit of NumPy's powers depends on the processor, so these inputs are read as recorded.
-RECORDED_INPUTS = {"rare_functions.ok_directed_float64": (0, 1, 2)}
 
 
 def names(*kinds):
@@ -30,8 +28,6 @@ def names(*kinds):
 
 def simulate(name, **options):
     kernel, grid, block, shared_bytes, args = CASES[name][1]()
-    for position in RECORDED_INPUTS.get(name, ()):
-        args[position][:] = OUTPUTS[f"{name}:{position}"]
     return (
         kernel,
         args,

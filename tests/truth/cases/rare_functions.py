@@ -17,7 +17,8 @@ def floats(dtype):
     """Every pair of six edge values, and then ordinary ones."""
     limits, rng = np.finfo(dtype), np.random.default_rng(1)
     edges = np.array([0, -1, limits.max, -limits.smallest_subnormal, np.inf, np.nan], dtype)
-    x, y, z = (rng.normal(size=(3, SIZE)) * 10 ** rng.uniform(-1, 3, (3, SIZE))).astype(dtype)
+    # `ldexp` is exact, whereas the last bit of a power depends on the processor.
+    x, y, z = np.ldexp(rng.normal(size=(3, SIZE)), rng.integers(-3, 11, (3, SIZE))).astype(dtype)
     x[:36], y[:36] = np.repeat(edges, 6), np.tile(edges, 6)
     return x, y, z
 
