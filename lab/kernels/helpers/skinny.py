@@ -16,7 +16,7 @@ from lab.base.views import View
 from lab.intrinsics import unrolled
 from lab.intrinsics.vectors import VECTOR_BYTES
 from lab.kernels.helpers.handover import depth_of, levels_of, make_hand_over
-from lab.kernels.helpers.numbers import DeviceFunction, Number, Shared, device_function
+from lab.kernels.helpers.numbers import DeviceFunction, Number, Shared, device_function, divided
 from lab.kernels.helpers.tiles import SPLITS
 from lab.kernels.matmul import Matmul, Matrices, Tiling
 from lab.kernels.rung import Kernel
@@ -118,8 +118,8 @@ def tiling(
 @device_function
 def own_share(parts: int) -> tuple[Number, Number]:
     """Which lines this block takes, and which part of k. Neighbours take neighbouring lines."""
-    part, nth = divmod(np.uint32(cuda.blockIdx.x), np.uint32(cuda.gridDim.x) // np.uint32(parts))
-    return np.int64(nth), np.int64(part)
+    part, nth = divided(cuda.blockIdx.x, divided(cuda.gridDim.x, parts)[0])
+    return nth, part
 
 
 @cache

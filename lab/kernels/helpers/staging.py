@@ -12,7 +12,7 @@ from lab.base.hardware import Capability, ceil_div, round_up_to_power_of_two
 from lab.base.views import View
 from lab.intrinsics import launches, load_vector, store_vector, unrolled
 from lab.intrinsics.vectors import VECTOR_BYTES
-from lab.kernels.helpers.numbers import Number, device_function, make_rounding
+from lab.kernels.helpers.numbers import Number, device_function, divided, make_rounding
 from lab.kernels.matmul import Matrices
 from lab.kernels.rung import Kernel, Launch
 
@@ -40,10 +40,9 @@ def make_resize(source: DType, target: DType, wide: int) -> Kernel:
 
     @cuda.jit
     def resize(old: Matrices, new: Matrices, down: int, across: int) -> None:
-        rest, left = divmod(np.uint32(cuda.blockIdx.x), np.uint32(across))
-        batch, top = divmod(np.uint32(rest), np.uint32(down))
-        row = np.int64(top) * tall * WARPS + cuda.threadIdx.y
-        first = np.int64(left) * wide * 32 + cuda.threadIdx.x
+        rest, left = divided(cuda.blockIdx.x, across)
+        batch, top = divided(rest, down)
+        row, first = top * tall * WARPS + cuda.threadIdx.y, left * wide * 32 + cuda.threadIdx.x
         had, has = _remaining(old, row, first), _remaining(new, row, first)
         values = cuda.local.array(each, number)
         for i in unrolled(each):
