@@ -72,7 +72,7 @@ def _suits_matvec(problem: "Matmul", along_k: bool) -> bool:
         return False
     least_k = 320 // problem.dtype.itemsize
     if few == 1:
-        least_k = 200 if not along_k else least_k if tiles_are_fast else 65
+        least_k = 200 if not along_k else 120 if tiles_are_fast else 65
     if k < (least_k if lines >= 4096 else 32):  # lanes would stand idle
         return False
     if _is_on_hopper(problem):

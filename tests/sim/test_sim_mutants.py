@@ -39,6 +39,7 @@ HARMLESS = {
     ("matmul/matvec.py", "i < max(half, 1)"): "it would also add totals that nothing reads",
     ("matmul/matvec.py", "t & max(32 // count, 1) - 1 == 0"): _SAME_TOTAL,
     ("matmul/matvec_t.py", "group == 0"): _SAME_TOTAL,
+    ("matmul/shallow.py", "downwards"): "blocks would take the same tiles in another order",
     ("helpers/products.py", "runs_on | (left > 0)"): "it would fetch zeros past the end of k",
     ("helpers/handover.py", "members > 1"): "a lone block would hand over to itself",
     (

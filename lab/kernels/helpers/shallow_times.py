@@ -88,7 +88,8 @@ def microseconds(problem: "Matmul", tall: int, wide: int) -> float:
     warps = blocks * ceil_div(rows.threads * columns.threads, 32)
     moving = _DRAM * size * problem.batch * (k * (problem.m + problem.n) + problem.m * problem.n)
     moving *= 1 + _READ_AGAIN * max(kept / _L1_BYTES - 1, 0)
-    waiting, storing = waits * blocks / resident, _PART_SECTOR * _part_sectors(problem, columns)
+    waves = (blocks / resident + ceil_div(blocks, int(resident))) / 2  # a thin last wave waits too
+    waiting, storing = waits * waves, _PART_SECTOR * _part_sectors(problem, columns)
     return float(_LAUNCH + together(2, warps * issuing, warps * serving, waiting, moving, storing))
 
 

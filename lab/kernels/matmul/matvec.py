@@ -28,7 +28,7 @@ from lab.kernels.helpers.tiles import SPLITS
 from lab.kernels.matmul import Matmul, Matrices, Tiling
 from lab.kernels.rung import Kernel, Parameter, Rung
 
-_MANY_LINES = 16384
+_MANY_LINES, _SHORT_BYTES = 16384, 352
 
 
 @cache
@@ -114,8 +114,9 @@ def make_kernel(
 def _lines_and_width(problem: Matmul) -> tuple[int, int]:
     matrix, _ = skinny.operands(problem)
     few, width = skinny.vectors_in_a_block(problem), matrix.width if matrix.k_contiguous else 1
-    if few == 1 and problem.k <= 128 and matrix.number >= _MANY_LINES:
-        return 16, min(width, 4)  # so short a line needs few registers, and a block needs more work
+    is_short = problem.k * problem.dtype.itemsize < _SHORT_BYTES
+    if few == 1 and is_short and matrix.number >= _MANY_LINES:  # so a block needs more work
+        return 16, min(width, 4 if problem.k <= 128 else 8)  # narrower loads keep more lanes busy
     return min(32 // few, 8), width  # what a thread has registers for
 
 

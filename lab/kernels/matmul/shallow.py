@@ -20,11 +20,14 @@ from lab.kernels.helpers.numbers import (
     Registers,
     accumulator,
     device_function,
+    divided,
     make_multiply_add,
 )
 from lab.kernels.helpers.shallow_times import SIDES, THREADS, Share, best, depths, shares
 from lab.kernels.matmul import Matmul, Tiling
 from lab.kernels.rung import Kernel, Rung
+
+_CACHED_BYTES = 4e7  # that L2 keeps
 
 
 @cache
@@ -88,7 +91,7 @@ def make_step(dtype: np.dtype, rows: Share, columns: Share, depth: int) -> Devic
 
 
 @cache
-def make_kernel(dtype: np.dtype, rows: Share, columns: Share) -> Kernel:
+def make_kernel(dtype: np.dtype, rows: Share, columns: Share, downwards: bool) -> Kernel:
     number, tall, wide, run = accumulator(dtype).type, rows.lines, columns.lines, columns.run
     (depth, least), runs = depths(rows, columns), wide // run
     long_step, short_step = (make_step(dtype, rows, columns, steps) for steps in (depth, least))
@@ -99,8 +102,11 @@ def make_kernel(dtype: np.dtype, rows: Share, columns: Share) -> Kernel:
     def shallow(a: Flat, b: Flat, c: Flat, m: int, k: int, n: int) -> None:
         totals = cuda.local.array((tall, wide), number, alignment=16)
         starts = cuda.local.array(tall, np.int64), cuda.local.array(runs, np.int64)
-        locate_rows(a, m, cuda.blockIdx.y, cuda.threadIdx.y, starts[0])
-        locate_columns(b, n, cuda.blockIdx.x, cuda.threadIdx.x, starts[1])
+        x, y = np.int64(cuda.blockIdx.x), np.int64(cuda.blockIdx.y)
+        if downwards:  # blocks that need the same part of b start together, while L2 has it
+            x, y = divided(y * cuda.gridDim.x + x, cuda.gridDim.y)
+        locate_rows(a, m, y, cuda.threadIdx.y, starts[0])
+        locate_columns(b, n, x, cuda.threadIdx.x, starts[1])
         for at in unrolled(tall * wide):
             totals[divmod(at, wide)] = 0
         done = 0
@@ -110,8 +116,8 @@ def make_kernel(dtype: np.dtype, rows: Share, columns: Share) -> Kernel:
         while done < k:
             short_step(a, b, starts, done, totals)
             done += least
-        row = cuda.blockIdx.y * down * tall + cuda.threadIdx.y
-        column = cuda.blockIdx.x * across * wide + cuda.threadIdx.x * run
+        row = y * down * tall + cuda.threadIdx.y
+        column = x * across * wide + cuda.threadIdx.x * run
         (out, between, pitch), room = c, np.int32(min(n - column, across * wide))
         place = cuda.blockIdx.z * between + row * pitch + column
         for i in unrolled(tall):
@@ -128,9 +134,10 @@ def make_kernel(dtype: np.dtype, rows: Share, columns: Share) -> Kernel:
 
 def plan(problem: Matmul, tall: int, wide: int) -> Tiling:
     rows, columns = shares(problem, tall, wide)
-    sizes = problem.m, problem.k, problem.n
+    m, k, n = sizes = problem.m, problem.k, problem.n
+    moved = (rows.size + k) * n * problem.dtype.itemsize  # by one row of blocks
     return Tiling(
-        make_kernel(problem.dtype, rows, columns),
+        make_kernel(problem.dtype, rows, columns, rows.size < m < n and moved > _CACHED_BYTES),
         problem.grid(rows.size, columns.size),
         (columns.threads, rows.threads),
         depth=problem.k,
