@@ -19,7 +19,7 @@ from lab import testing
 from lab.base import dtypes as dt
 from lab.base.hardware import MAX_GRID
 from lab.kernels.helpers import piece_times, ring_times, schedules
-from lab.kernels.matmul import LADDER, matvec, multicast
+from lab.kernels.matmul import LADDER, matvec, multicast, shallow
 from lab.operations import matmul
 from lab.operations.backends import Planner
 from lab.operations.call import Call
@@ -359,10 +359,10 @@ def test_slices_of_brief_and_split_products(tile, backend):
 
 
 @pytest.mark.dtypes([dt.FLOAT32, dt.FLOAT16])
-@pytest.mark.parametrize("k", [67, 96])
-def test_a_block_takes_more_of_short_lines(k, dtype, backend, monkeypatch):
+@pytest.mark.parametrize("row_bytes", [140, 192, 320])
+def test_a_block_takes_more_of_short_lines(row_bytes, dtype, backend, monkeypatch):
     monkeypatch.setattr(matvec, "_MANY_LINES", 32)
-    call, (a, b) = Call(backend, {}), matrices((1, 41, k, 1), dtype)
+    call, (a, b) = Call(backend, {}), matrices((1, 41, row_bytes // dtype.itemsize, 1), dtype)
     result = matmul.run(call, a, b, "matvec", None, None)
     assert call.choice.launches[0].grid == (3, 1, 1)
     testing.assert_within_bound(result, testing.expect_matmul(a, b, depth=call.choice.depth))
@@ -391,6 +391,36 @@ def test_a_thread_makes_several_narrow_loads(k, dtype, backend):
 @pytest.mark.parametrize("n", [7, 33, 34, 70])
 def test_a_lane_makes_several_narrow_loads(n, dtype, backend):
     check_matmul(*matrices((2, 3, 150, n), dtype), backend, "matvec_t", block=64, split=2)
+
+
+@pytest.mark.dtypes([dt.FLOAT32, dt.FLOAT16, dt.FLOAT64, dt.INT8])
+@pytest.mark.parametrize(("m", "n"), [(1, 2), (1, 5), (1, 8), (2, 3), (2, 13), (1, 16), (3, 24)])
+@pytest.mark.parametrize("k", [31, 255, 1024, 1500])
+def test_a_narrow_matrix_has_smaller_groups_of_lanes(m, k, n, dtype, backend):
+    a, b = matrices((2, m, k, n), dtype)
+    check_matmul(a, b, backend, "matvec_t", block=64, split=2)
+
+
+@pytest.mark.parametrize("n", [4, 8, 16, 32])
+def test_no_lane_repeats_a_load_of_a_narrow_matrix(n):
+    simulator, k = lab.Simulator(count=True), 2048
+    a, b = matrices((1, 1, k, n), dt.FLOAT32)
+    lab.matmul(a, b, kernel="matvec_t", block=32, split=1, backend=simulator)
+    assert simulator.reports[-1].counters.global_load_requests == k * n // (32 * 4) + k // 32
+
+
+@pytest.mark.arch("sm_90")
+@pytest.mark.parametrize("split", [1, 2])
+def test_one_wave_goes_in_low_bands(split, backend):
+    """Eight tiles down make two whole bands and a part of one."""
+    a, b = matrices((1, 7 * 128 + 8, 72, 136), dt.BFLOAT16)
+    check_matmul(a, b, backend, "multicast", rows=128, columns=64, cluster="1x1", split=split)
+
+
+@pytest.mark.parametrize("shape", [(2, 37, 5, 300), (1, 70, 9, 131)], ids=str)
+def test_blocks_go_down_a_wide_result(shape, backend, monkeypatch):
+    monkeypatch.setattr(shallow, "_CACHED_BYTES", 0)
+    check_matmul(*matrices(shape, dt.FLOAT32), backend, "shallow", tall=4, wide=2)
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,7 @@ def test_matmul(name, shape, wanted):
         ((1, 301), (301, 301), "matvec_t"),
         ((2, 4096), (4096, 4096), "cluster_split"),
         ((4096, 4096), (4096, 2), "matvec"),  # the vectors would need a copy
+        ((384, 12288), (12288, 896), "multicast"),  # single blocks share more of their reads
         ((96, 197, 197), (96, 197, 64), "unaligned"),
         ((4097, 4097), (4097, 4097), "multicast"),  # so much work is worth a copy
     ],

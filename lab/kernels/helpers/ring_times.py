@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from lab.base.hardware import ceil_div, round_up
+from lab.kernels.helpers import doors
 from lab.kernels.helpers.estimates import Pick, adding, copying, fastest, steps_and_parts, together
 
 if TYPE_CHECKING:
@@ -26,7 +27,6 @@ SPLIT_COLUMNS, SPLIT_BLOCKS = (64, 128), range(1, 9)
 ROOMY_ROWS = 128  # higher tiles have no room for their totals beside the stages
 SHARED_BYTES = 226 * 1024  # what sm_90 gives a block, less room for the barriers
 MOST_STAGES = 12
-_GROUPS = 8  # of multiprocessors. A cluster lies in one, and L2 serves each through one door
 
 # One step along k takes the longest of these, or a little more.
 _MULTIPLY = 1.87e-5  # an element of the tile
@@ -35,7 +35,7 @@ _COOLER, _COOLEST = 0.5, 0.06  # a faster clock makes up so much for idle ones; 
 _READ, _WRITE = 1.8e-4, 1.3e-4  # a row of a box, in shared memory
 _FETCH, _FILL = 6.2e-4, 1e-3  # a row that a block asks for; more, if it lies outside
 _THIN, _TINY = 0.12, 0.13  # a box whose rows are cut short; more, if to 16 bytes
-_FETCH_FROM_L2, _MERGED = 1.4e-5, 0.8  # a row, in the whole GPU; the repeats that a door merges
+_FETCH_FROM_L2 = 1.25e-5  # a row, in the whole GPU
 _STEP, _WARPGROUP, _IN_A_CLUSTER = 0.08, 0.05, 0.038  # the loop's own instructions
 _LATENCY = 0.91  # from a stage's release until it is full again
 
@@ -48,13 +48,13 @@ _QUEUE, _QUEUE_CROOKED, _ONE_QUEUE = 1.5e-4, 7e-5, 3000  # so many bytes have on
 _STAYING = 0.8  # of the time between tiles, if an operand stays
 _LAUNCH, _FIRST_ROW, _CLUSTER_LAUNCH = 3.6, 0.003, 0.18
 _STORE, _STORED, _STORED_CROOKED, _BETWEEN_TILES = 1.1, 2e-5, 1.38, 0.74
-_PART = 5.6e-5  # to store a total of a part of k
+_PART = 3.2e-5  # to store a total of a part of k
 _SWAP, _SWAPPED, _SENDER, _ENDING, _RESTART = 0.33, 1.4e-4, 0.063, 0.91, 1.9  # in `cluster_split`
 
 _Pair = tuple[Any, Any]  # of a, and of b
 
 
-class _Tiles(NamedTuple):
+class Tiles(NamedTuple):
     """Candidates, with an entry for each. A cluster's blocks lie along m, n and k."""
 
     rows: Any
@@ -119,7 +119,7 @@ def _every_multicast() -> tuple[np.ndarray, np.ndarray]:
 
 def multicasts(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     clusters, (rows, columns, high, wide, fewer) = _every_multicast()
-    tiles = _count(problem, _Tiles(rows, columns, high, wide))
+    tiles = _count(problem, Tiles(rows, columns, high, wide))
     split = np.clip(
         clusters_at_once(problem, high * wide) // tiles // fewer, 1, MULTICAST_SPLITS[-1]
     )
@@ -131,7 +131,7 @@ def multicasts(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     cropping = _copy(problem.batch, problem.m, problem.n, False, problem.n % 8)
     is_copied = min(problem.a_alignment, problem.b_alignment) < 16
     after = np.where(parts > 1, adding(parts, outputs, is_copied), cropping)
-    tiling = _Tiles(rows, columns, high, wide, 1, parts)
+    tiling = Tiles(rows, columns, high, wide, 1, parts)
     times = (
         _time(problem, tiling, 256 * columns, resident, _BETWEEN_TILES * ending) + ending + after
     )
@@ -143,7 +143,7 @@ def splits(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     inbox = round_up(rows, 8 * blocks) * columns * 4 * (rows <= ROOMY_ROWS)
     ending = _SWAP * (blocks > 1) + _SWAPPED * rows * columns + _SENDER * blocks
     problem = turned(problem) if is_narrow(problem) else problem
-    tiling = _Tiles(rows, columns, deep=blocks, is_persistent=False)
+    tiling = Tiles(rows, columns, deep=blocks, is_persistent=False)
     times = _time(problem, tiling, inbox, 1, ending + _RESTART) + ending + _ENDING
     return times, {"rows": rows, "columns": columns, "blocks": blocks}
 
@@ -158,7 +158,7 @@ def best_split(problem: "Matmul") -> Pick:
     return fastest("cluster_split", *splits(problem))
 
 
-def _count(problem: "Matmul", t: _Tiles) -> Any:
+def _count(problem: "Matmul", t: Tiles) -> Any:
     down, across = ceil_div(problem.m, t.high * t.rows), ceil_div(problem.n, t.wide * t.columns)
     return np.maximum(t.parts * problem.batch * down * across, 1)
 
@@ -168,7 +168,7 @@ def _copy(batch: int, rows: int, columns: int, transposed: bool, is_needed: Any)
     return copying(batch * lines, length, 2) if is_needed else 0
 
 
-def _time(problem: "Matmul", t: _Tiles, other_bytes: Any, resident: Any, between: Any) -> Any:
+def _time(problem: "Matmul", t: Tiles, other_bytes: Any, resident: Any, between: Any) -> Any:
     """Until the last tile's last step is done. `between` parts the tiles of a multiprocessor."""
     batch, m, k, n = problem.batch, problem.m, problem.k, problem.n
     tiles, blocks = _count(problem, t), t.high * t.wide * t.deep
@@ -178,21 +178,19 @@ def _time(problem: "Matmul", t: _Tiles, other_bytes: Any, resident: Any, between
     box_rows = a_rows + t.columns
     stages = np.minimum((SHARED_BYTES // resident - other_bytes) // (128 * box_rows), MOST_STAGES)
     down, across = ceil_div(m, t.high * t.rows), ceil_div(n, t.wide * t.columns)
-    # The clusters that run together form a patch of c.
-    tall = np.clip(np.where(waves > 1, np.sqrt(clusters), clusters), 1, np.maximum(down, 1))
-    broad = np.clip(clusters / tall, 1, np.maximum(across, 1))
     warpgroups, is_shared = t.columns / 64, t.high * t.wide > 1
     idle = 1 - clusters * blocks / problem.multiprocessors
     stays = staying(problem, (down, across, t.parts), waves * t.is_persistent, stages)
     one_stays = stays[0] | stays[1]
     fetched = np.where(stays[0], 1 / waves, 1), np.where(stays[1], 1 / waves, 1)
+    reaching_l2 = doors.unmerged(t, down, across, waves, clusters)
     step = together(
         6,
         _PAUSE
         + _MULTIPLY * t.rows * t.columns * (1 - np.minimum(_COOLER * idle, _COOLEST))
         + _LONELY * (warpgroups == 1) * is_shared,
         _READ * warpgroups * (64 + t.rows) + _WRITE * box_rows,
-        *_fetching(problem, t, a_rows, clusters, (broad, tall), fetched),
+        *_fetching(problem, t, a_rows, clusters, reaching_l2, fetched),
         (_STEP + _WARPGROUP * warpgroups + _IN_A_CLUSTER * is_shared) / resident,
         _LATENCY / (stages - 1) / resident,
     )
@@ -220,11 +218,11 @@ def _queue(problem: "Matmul") -> float:
 
 
 def _fetching(
-    problem: "Matmul", t: _Tiles, a_rows: Any, clusters: Any, users: _Pair, fetched: _Pair
+    problem: "Matmul", t: Tiles, a_rows: Any, clusters: Any, reaching_l2: _Pair, fetched: _Pair
 ) -> tuple[Any, Any]:
     """A step's time in a block's TMA, and in L2.
 
-    So many `users` need each tile of a, and of b. Each is `fetched` for this share of the tiles.
+    Each operand is `fetched` for this share of the tiles.
     """
     m, k, n, warpgroups = problem.m, problem.k, problem.n, t.columns / 64
     a_own, a_in_l2 = _crookedness(m if problem.a_transposed else k, problem.a_alignment)
@@ -238,10 +236,8 @@ def _fetching(
     b_edge = (_FILL * (-n % 64) if problem.b_transposed else _thin(n)) * (
         warpgroups if n < 64 else 1
     )
-    chance = np.maximum(1 / _GROUPS, 1 / clusters)  # that a cluster is in a given group
-    a_once, b_once = ((1 - (1 - chance) ** count) / (count * chance) for count in users)
-    in_l2 = a_share * (1 + a_in_l2) * (1 - _MERGED * (1 - a_once))
-    in_l2 += b_share * (1 + b_in_l2) * (1 - _MERGED * (1 - b_once))
+    in_l2 = a_share * (1 + a_in_l2) * reaching_l2[0]
+    in_l2 += b_share * (1 + b_in_l2) * reaching_l2[1]
     blocks = clusters * t.high * t.wide * t.deep
     return in_a_block + fetched[0] * a_edge + fetched[1] * b_edge, _FETCH_FROM_L2 * blocks * in_l2
 

@@ -22,7 +22,7 @@ from lab import intrinsics as ptx
 from lab.base.hardware import ceil_div
 from lab.base.views import View
 from lab.intrinsics import TensorMap
-from lab.kernels.helpers import outboxes, ring_times
+from lab.kernels.helpers import doors, outboxes, ring_times
 from lab.kernels.helpers.estimates import parameters_by
 from lab.kernels.helpers.numbers import device_function
 from lab.kernels.helpers.outboxes import OUTBOX, STRIPS, make_part_sender, make_sender
@@ -44,7 +44,6 @@ from lab.kernels.matmul.persistent import make_corner_of
 from lab.kernels.matmul.wgmma import DEPTH
 from lab.kernels.rung import Kernel
 
-BAND_ROWS = 2048  # about the side of a square of as many large tiles as run at once
 # Totals and a parcel need more than an equal share of the registers. By the tile's columns: what a
 # thread of the producer's warpgroup keeps, and what a consumer then has.
 TRADES = {128: (40, 232), 192: (32, 160)}
@@ -56,7 +55,7 @@ def threads_of(columns: int, keeps: bool) -> int:
 
 
 @cache
-def make_kernel(layout: Ring, is_split: bool, keeps: bool) -> Kernel:
+def make_kernel(layout: Ring, is_split: bool, keeps: bool, band: int) -> Kernel:
     rows, columns, stages = layout.a.length, layout.b.length, layout.stages
     high, wide = layout.b.sharers, layout.a.sharers  # the cluster, in tiles
     produce, (multiply, finish) = make_producer(layout), make_consumer(layout)
@@ -64,7 +63,7 @@ def make_kernel(layout: Ring, is_split: bool, keeps: bool) -> Kernel:
         make_part_sender(rows) if is_split else make_sender(layout.dtype, rows, layout.size, keeps)
     )
     prefetch_c = device_function(lambda c: None) if is_split else ptx.tma_prefetch_map
-    corner_of = make_corner_of(high * rows, wide * columns, ceil_div(BAND_ROWS, high * rows))
+    corner_of = make_corner_of(high * rows, wide * columns, band)
     blocks, count, warps = high * wide, rows // 2, columns // 16  # of consumers
     words, fields = outboxes.parcel_words(rows), len(outboxes.LABEL)
     trades, (few, many) = keeps and columns in TRADES, TRADES.get(columns, (24, 24))
@@ -160,7 +159,7 @@ def plan(problem: Matmul, rows: int, columns: int, cluster: str, split: int) -> 
     )
     layout = replace(layout, a=a, b=b)
     keeps = waves > 1 and parts == 1 and layout.resident == 1 and rows > 64
-
+    band = int(doors.band_of(high * rows, columns, waves == high == wide == 1))
     last = limits(problem, rows, outboxes.STRIP)
 
     def arguments(a: View, b: View, c: View) -> tuple[Any, ...]:
@@ -168,7 +167,7 @@ def plan(problem: Matmul, rows: int, columns: int, cluster: str, split: int) -> 
         return layout.a.mapped(a), layout.b.mapped(b), target, counts, last
 
     return Tiling(
-        make_kernel(layout, parts > 1, keeps),
+        make_kernel(layout, parts > 1, keeps, band),
         (clusters * high * wide,),
         (threads_of(columns, keeps),),
         shared_bytes=layout.shared_bytes,
