@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 _GROUPS, _IN_A_GROUP = 8, 16
 _BAND_ROWS = 2048  # about the side of a square of as many large tiles as run at once
-_MERGED = 0.8  # of the repeated requests that come to one door
-_STRAYS = 0.16  # of the repeats within a patch, which come to another door after all
-_SCATTERED = 1.22  # what L2 takes more for a pair of narrow tiles, or a cluster that shares out k
+_MERGED = 0.97  # of the repeated requests that come to one door
+_DRIFT, _DRIFT_STEPS = 0.35, 31  # along k, blocks fall out of step: by how much, and how soon
+_STRAYS = 0.1  # of the repeats within a patch, which come to another door after all
+_SCATTERED = 1.17  # what L2 takes more for a pair of narrow tiles, or a cluster that shares out k
 
 
 def band_of(rows: Any, columns: Any, is_one_wave_of_blocks: Any) -> Any:
@@ -31,15 +32,19 @@ def band_of(rows: Any, columns: Any, is_one_wave_of_blocks: Any) -> Any:
     return np.where(is_one_wave_of_blocks, small, ceil_div(_BAND_ROWS, rows))
 
 
-def unmerged(t: "Tiles", down: Any, across: Any, waves: Any, clusters: Any) -> tuple[Any, Any]:
-    """The share of the requests for a, and for b, that L2 has to serve."""
-    down, across = np.maximum(down, 1), np.maximum(across, 1)
+def unmerged(t: "Tiles", counts: tuple[Any, ...], waves: Any, clusters: Any) -> tuple[Any, Any]:
+    """The share of the requests for a, and for b, that L2 has to serve.
+
+    `counts` are the tiles down and across, and the steps of a tile along k.
+    """
+    down, across, steps = (np.maximum(count, 1) for count in counts)
     is_in_order = (t.high * t.wide * t.deep == 1) & (waves == 1)  # later, blocks drift apart
     is_scattered = (t.deep > 1) | (t.high * t.wide == 2) & (waves == 1) & (t.columns == 64)
     distinct = np.where(
         is_in_order, _in_order(t, down, across, clusters), _dealt(down, across, waves, clusters)
     )
-    a, b = np.where(is_scattered, _SCATTERED, 1) * (1 - _MERGED * (1 - distinct))
+    merged = _MERGED * (1 - _DRIFT * steps / (steps + _DRIFT_STEPS))
+    a, b = np.where(is_scattered, _SCATTERED, 1) * (1 - merged * (1 - distinct))
     return a, b
 
 

@@ -1,7 +1,7 @@
 """Which tile and cluster finish first, for the two rungs that multiply on the ring.
 
 This is a rule of thumb that takes milliseconds, where `lab.predict` takes a second. It works out
-all candidates at once, in arrays. Its times are microseconds, fitted to an H200.
+all candidates at once, in arrays. Its times are microseconds, fitted to an H200 and an H100.
 """
 
 from dataclasses import replace
@@ -35,12 +35,13 @@ _COOLER, _COOLEST = 0.5, 0.06  # a faster clock makes up so much for idle ones; 
 _READ, _WRITE = 1.8e-4, 1.3e-4  # a row of a box, in shared memory
 _FETCH, _FILL = 6.2e-4, 1e-3  # a row that a block asks for; more, if it lies outside
 _THIN, _TINY = 0.12, 0.13  # a box whose rows are cut short; more, if to 16 bytes
-_FETCH_FROM_L2 = 1.25e-5  # a row, in the whole GPU
+_FETCH_FROM_L2 = 1.8e-5  # a row, in the whole GPU
 _STEP, _WARPGROUP, _IN_A_CLUSTER = 0.08, 0.05, 0.038  # the loop's own instructions
 _LATENCY = 0.91  # from a stage's release until it is full again
 
 # What a row costs more, by the bytes that it is aligned to: in a block, and as a share in L2.
 _CROOKED = {128: (0, 0), 64: (4.1e-4, 0.22), 32: (4.1e-4, 0.22), 16: (1.2e-3, 0.65)}
+_CROOKED_TOP = 1.7  # times that of 64 bytes, if a tile starts within a cache line
 _DRAM, _DRAM_ALONE = 2.3e-7, 3.7e-6  # a byte: for the whole GPU, and for a block
 _CACHED, _READ_AGAIN = 4e7, 0.083  # bytes that L2 keeps; of more, what later waves miss
 # Blocks seem to queue in L2 for a small operand: for a row, and more if it ends within a sector.
@@ -48,7 +49,7 @@ _QUEUE, _QUEUE_CROOKED, _ONE_QUEUE = 1.5e-4, 7e-5, 3000  # so many bytes have on
 _STAYING = 0.8  # of the time between tiles, if an operand stays
 _LAUNCH, _FIRST_ROW, _CLUSTER_LAUNCH = 3.6, 0.003, 0.18
 _STORE, _STORED, _STORED_CROOKED, _BETWEEN_TILES = 1.1, 2e-5, 1.38, 0.74
-_PART = 3.2e-5  # to store a total of a part of k
+_PART = 5.6e-5  # to store a total of a part of k
 _SWAP, _SWAPPED, _SENDER, _ENDING, _RESTART = 0.33, 1.4e-4, 0.063, 0.91, 1.9  # in `cluster_split`
 
 _Pair = tuple[Any, Any]  # of a, and of b
@@ -183,7 +184,8 @@ def _time(problem: "Matmul", t: Tiles, other_bytes: Any, resident: Any, between:
     stays = staying(problem, (down, across, t.parts), waves * t.is_persistent, stages)
     one_stays = stays[0] | stays[1]
     fetched = np.where(stays[0], 1 / waves, 1), np.where(stays[1], 1 / waves, 1)
-    reaching_l2 = doors.unmerged(t, down, across, waves, clusters)
+    steps = ceil_div(k, 64 * t.deep * t.parts)
+    reaching_l2 = doors.unmerged(t, (down, across, steps), waves, clusters)
     step = together(
         6,
         _PAUSE
@@ -195,7 +197,7 @@ def _time(problem: "Matmul", t: Tiles, other_bytes: Any, resident: Any, between:
         _LATENCY / (stages - 1) / resident,
     )
     between = np.where(one_stays, _STAYING * between, between)
-    working = waves * ceil_div(k, 64 * t.deep * t.parts) * step + (waves - 1) * between
+    working = waves * steps * step + (waves - 1) * between
     read = 2.0 * batch * k * (m + n)
     if read > _CACHED and batch == 1:
         read *= 1 + _READ_AGAIN * (np.minimum(np.minimum(down, across), np.sqrt(waves)) - 1)
@@ -227,7 +229,9 @@ def _fetching(
     m, k, n, warpgroups = problem.m, problem.k, problem.n, t.columns / 64
     a_own, a_in_l2 = _crookedness(m if problem.a_transposed else k, problem.a_alignment)
     if problem.a_transposed and not a_own:  # then a tile's own top can be crooked
-        a_own, a_in_l2 = (cost * (t.rows % 64 > 0) * (m > t.rows) for cost in _CROOKED[64])
+        a_own, a_in_l2 = (
+            _CROOKED_TOP * cost * (t.rows % 64 > 0) * (m > t.rows) for cost in _CROOKED[64]
+        )
     b_own, b_in_l2 = _crookedness(k if problem.b_transposed else n, problem.b_alignment)
     a_share, b_share = fetched[0] * a_rows / t.wide, fetched[1] * t.columns / t.high
     in_a_block = a_share * (_FETCH + a_own) + b_share * (_FETCH + b_own)
@@ -236,8 +240,8 @@ def _fetching(
     b_edge = (_FILL * (-n % 64) if problem.b_transposed else _thin(n)) * (
         warpgroups if n < 64 else 1
     )
-    in_l2 = a_share * (1 + a_in_l2) * reaching_l2[0]
-    in_l2 += b_share * (1 + b_in_l2) * reaching_l2[1]
+    in_l2 = a_share * (reaching_l2[0] + a_in_l2)
+    in_l2 += b_share * (reaching_l2[1] + b_in_l2)
     blocks = clusters * t.high * t.wide * t.deep
     return in_a_block + fetched[0] * a_edge + fetched[1] * b_edge, _FETCH_FROM_L2 * blocks * in_l2
 
