@@ -372,7 +372,7 @@ def test_a_block_takes_more_of_short_lines(row_bytes, dtype, backend, monkeypatc
 @pytest.mark.arch("sm_80")
 @pytest.mark.parametrize("tile", piece_times.TILES)
 def test_half_a_stage_for_a_short_k(tile, backend):
-    for m, k, n in [(131, 31, 133), (136, 32, 136)]:
+    for m, k, n in [(131, 31, 133), (136, 32, 136), (131, 66, 133)]:
         a, b = matrices((1, m, k, n), dt.BFLOAT16)
         check_matmul(a, b, backend, "unaligned", tile=tile)
         check_matmul(stored_transposed(a), stored_transposed(b), backend, "unaligned", tile=tile)

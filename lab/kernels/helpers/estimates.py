@@ -36,10 +36,10 @@ def adding(parts: Any, outputs: int, follows_a_copy: bool) -> Any:
     return _ADDING + parts * (_ADDING_MORE + _ADDED * outputs) + _LATE * follows_a_copy
 
 
-def steps_and_parts(k: int, split: Any) -> tuple[Any, Any]:
-    """A part has whole steps of 64, so there can be fewer parts than `split` asks for."""
-    steps = np.maximum(ceil_div(k, 64 * split), 1)
-    return steps, np.maximum(ceil_div(k, 64 * steps), 1)
+def steps_and_parts(k: int, split: Any, depth: Any = 64) -> tuple[Any, Any]:
+    """A part has whole steps, so there can be fewer parts than `split` asks for."""
+    steps = np.maximum(ceil_div(k, depth * split), 1)
+    return steps, np.maximum(ceil_div(k, depth * steps), 1)
 
 
 def fastest(rung: str, times: np.ndarray, settings: dict[str, np.ndarray]) -> Pick:

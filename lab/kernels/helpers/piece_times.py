@@ -33,8 +33,9 @@ class Team(NamedTuple):
     depth: int = 64  # steps along k in a stage
 
     def fitted(self, k: int) -> "Team":
-        """A short k needs only half a stage, which leaves registers for another block."""
-        return self._replace(resident=self.resident + 1, depth=32) if k <= 32 else self
+        """Half stages waste less of a short k, and leave registers for another block."""
+        is_short = k <= 32 or 64 < k <= 96
+        return self._replace(resident=self.resident + 1, depth=32) if is_short else self
 
 
 TILES = {
@@ -59,7 +60,7 @@ def candidates(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     batch, m, k, n = problem.batch, problem.m, problem.k, problem.n
     names, (*teams, split) = _every_setting()
     rows, columns, _, resident, depth = Team(*teams).fitted(k)
-    (steps, parts), size = steps_and_parts(k, split), rows * columns
+    (steps, parts), size = steps_and_parts(k, split, depth), rows * columns
     tiles = batch * ceil_div(m, rows) * ceil_div(n, columns)
     blocks = ceil_div(tiles * parts, problem.multiprocessors)  # on one multiprocessor
     a_width, b_width = problem.widths
