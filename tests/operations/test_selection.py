@@ -74,6 +74,8 @@ def test_matmul(name, shape, wanted):
         ((2, 4096), (4096, 4096), "cluster_split"),
         ((4096, 4096), (4096, 2), "matvec"),  # the vectors would need a copy
         ((384, 12288), (12288, 896), "multicast"),  # single blocks share more of their reads
+        ((29, 16), (16, 640_040), "multicast"),  # b is read once, so no reads crowd in L2
+        ((16, 32), (32, 1_562_528), "multicast"),
         ((96, 197, 197), (96, 197, 64), "unaligned"),
         ((4097, 4097), (4097, 4097), "multicast"),  # so much work is worth a copy
     ],

@@ -19,7 +19,8 @@ _BAND_ROWS = 2048  # about the side of a square of as many large tiles as run at
 _MERGED = 0.97  # of the repeated requests that come to one door
 _DRIFT, _DRIFT_STEPS = 0.35, 31  # along k, blocks fall out of step: by how much, and how soon
 _STRAYS = 0.1  # of the repeats within a patch, which come to another door after all
-_SCATTERED = 1.17  # what L2 takes more for a pair of narrow tiles, or a cluster that shares out k
+_CROWDED = 1.29  # what L2 takes more for a line that many want at once
+_SCATTERED = 1.17  # and more again, for a pair of narrow tiles, or a cluster that shares out k
 
 
 def band_of(rows: Any, columns: Any, is_one_wave_of_blocks: Any) -> Any:
@@ -33,7 +34,7 @@ def band_of(rows: Any, columns: Any, is_one_wave_of_blocks: Any) -> Any:
 
 
 def unmerged(t: "Tiles", counts: tuple[Any, ...], waves: Any, clusters: Any) -> tuple[Any, Any]:
-    """The share of the requests for a, and for b, that L2 has to serve.
+    """What a request for a, and one for b, costs L2, beside one that nobody else makes.
 
     `counts` are the tiles down and across, and the steps of a tile along k.
     """
@@ -44,7 +45,8 @@ def unmerged(t: "Tiles", counts: tuple[Any, ...], waves: Any, clusters: Any) -> 
         is_in_order, _in_order(t, down, across, clusters), _dealt(down, across, waves, clusters)
     )
     merged = _MERGED * (1 - _DRIFT * steps / (steps + _DRIFT_STEPS))
-    a, b = np.where(is_scattered, _SCATTERED, 1) * (1 - merged * (1 - distinct))
+    cost = _CROWDED * np.where(is_scattered, _SCATTERED, 1) * (1 - merged * (1 - distinct))
+    a, b = np.minimum(cost, 1)
     return a, b
 
 

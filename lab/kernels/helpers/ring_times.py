@@ -35,7 +35,7 @@ _COOLER, _COOLEST = 0.5, 0.06  # a faster clock makes up so much for idle ones; 
 _READ, _WRITE = 1.8e-4, 1.3e-4  # a row of a box, in shared memory
 _FETCH, _FILL = 6.2e-4, 1e-3  # a row that a block asks for; more, if it lies outside
 _THIN, _TINY = 0.12, 0.13  # a box whose rows are cut short; more, if to 16 bytes
-_FETCH_FROM_L2 = 1.8e-5  # a row, in the whole GPU
+_FETCH_FROM_L2 = 1.4e-5  # a row, in the whole GPU
 _STEP, _WARPGROUP, _IN_A_CLUSTER = 0.08, 0.05, 0.038  # the loop's own instructions
 _LATENCY = 0.91  # from a stage's release until it is full again
 
