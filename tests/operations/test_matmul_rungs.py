@@ -419,7 +419,7 @@ def test_one_wave_goes_in_low_bands(split, backend):
 
 @pytest.mark.parametrize("shape", [(2, 37, 5, 300), (1, 70, 9, 131)], ids=str)
 def test_blocks_go_down_a_wide_result(shape, backend, monkeypatch):
-    monkeypatch.setattr(shallow, "_CACHED_BYTES", 0)
+    monkeypatch.setattr(shallow, "CACHED_BYTES", 0)
     check_matmul(*matrices(shape, dt.FLOAT32), backend, "shallow", tall=4, wide=2)
 
 

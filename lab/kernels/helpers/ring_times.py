@@ -14,7 +14,15 @@ import numpy as np
 
 from lab.base.hardware import ceil_div, round_up
 from lab.kernels.helpers import doors
-from lab.kernels.helpers.estimates import Pick, adding, copying, fastest, steps_and_parts, together
+from lab.kernels.helpers.estimates import (
+    CACHED_BYTES,
+    Pick,
+    adding,
+    copying,
+    fastest,
+    steps_and_parts,
+    together,
+)
 
 if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
@@ -43,7 +51,7 @@ _LATENCY = 0.91  # from a stage's release until it is full again
 _CROOKED = {128: (0, 0), 64: (4.1e-4, 0.22), 32: (4.1e-4, 0.22), 16: (1.2e-3, 0.65)}
 _CROOKED_TOP = 1.7  # times that of 64 bytes, if a tile starts within a cache line
 _DRAM, _DRAM_ALONE = 2.3e-7, 3.7e-6  # a byte: for the whole GPU, and for a block
-_CACHED, _READ_AGAIN = 4e7, 0.083  # bytes that L2 keeps; of more, what later waves miss
+_READ_AGAIN = 0.083  # what later waves miss, of more bytes than L2 keeps
 # Blocks seem to queue in L2 for a small operand: for a row, and more if it ends within a sector.
 _QUEUE, _QUEUE_CROOKED, _ONE_QUEUE = 1.5e-4, 7e-5, 3000  # so many bytes have one between them
 _STAYING = 0.8  # of the time between tiles, if an operand stays
@@ -199,7 +207,7 @@ def _time(problem: "Matmul", t: Tiles, other_bytes: Any, resident: Any, between:
     between = np.where(one_stays, _STAYING * between, between)
     working = waves * steps * step + (waves - 1) * between
     read = 2.0 * batch * k * (m + n)
-    if read > _CACHED and batch == 1:
+    if read > CACHED_BYTES and batch == 1:
         read *= 1 + _READ_AGAIN * (np.minimum(np.minimum(down, across), np.sqrt(waves)) - 1)
     moving = read * np.maximum(_DRAM, _DRAM_ALONE / (clusters * blocks))
     moving += _DRAM * 2 * batch * m * n * (waves - 1) / waves

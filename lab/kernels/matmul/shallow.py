@@ -14,7 +14,7 @@ from numba import cuda
 
 from lab.intrinsics import load_vector, store_vector, unrolled
 from lab.kernels.helpers.copiers import Cursors, Flat, flat
-from lab.kernels.helpers.estimates import parameters_by
+from lab.kernels.helpers.estimates import CACHED_BYTES, parameters_by
 from lab.kernels.helpers.numbers import (
     DeviceFunction,
     Registers,
@@ -26,8 +26,6 @@ from lab.kernels.helpers.numbers import (
 from lab.kernels.helpers.shallow_times import SIDES, THREADS, Share, best, depths, shares
 from lab.kernels.matmul import Matmul, Tiling
 from lab.kernels.rung import Kernel, Rung
-
-_CACHED_BYTES = 4e7  # that L2 keeps
 
 
 @cache
@@ -137,7 +135,7 @@ def plan(problem: Matmul, tall: int, wide: int) -> Tiling:
     m, k, n = sizes = problem.m, problem.k, problem.n
     moved = (rows.size + k) * n * problem.dtype.itemsize  # by one row of blocks
     return Tiling(
-        make_kernel(problem.dtype, rows, columns, rows.size < m < n and moved > _CACHED_BYTES),
+        make_kernel(problem.dtype, rows, columns, rows.size < m < n and moved > CACHED_BYTES),
         problem.grid(rows.size, columns.size),
         (columns.threads, rows.threads),
         depth=problem.k,
