@@ -359,7 +359,7 @@ def test_slices_of_brief_and_split_products(tile, backend):
 
 
 @pytest.mark.dtypes([dt.FLOAT32, dt.FLOAT16])
-@pytest.mark.parametrize("row_bytes", [140, 192, 320])
+@pytest.mark.parametrize("row_bytes", [134, 140, 192, 320])
 def test_a_block_takes_more_of_short_lines(row_bytes, dtype, backend, monkeypatch):
     monkeypatch.setattr(matvec, "_MANY_LINES", 32)
     call, (a, b) = Call(backend, {}), matrices((1, 41, row_bytes // dtype.itemsize, 1), dtype)
