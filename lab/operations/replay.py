@@ -26,7 +26,7 @@ from lab.operations import backends, watching
 _Operation = TypeVar("_Operation", bound=Callable[..., Any])
 _ALIGNMENT = 128
 _MOST_PLANS = 2048
-_CHAINED = range(3, 9)  # launches; fewer gain nothing, and more would hold much scratch at once
+_MOST_CHAINED = 8  # launches; more would hold much scratch at once
 _PLAIN = frozenset({str, type(None), type})
 _NUMBERS = frozenset({int, float, bool, tuple})
 _plans: dict[tuple[Any, ...], "_Plan"] = {}
@@ -51,6 +51,7 @@ class _Step:
     parameters: launcher.Parameters
     moves: list[_Move]
     takes: list[tuple[int, int]]  # slot and bytes
+    starts_early: bool
     drops: list[int] = field(default_factory=list)
     is_stale: bool = True
 
@@ -88,8 +89,15 @@ class _Recorder(backends.Gpu):
                 self.constants.append(view.memory)
         given = launch.grid, launch.block, launch.shared_bytes, parameters
         queue, node = compiled.prepared(*given, launch.starts_early), compiled.node(*given)
-        self.steps.append(_Step(queue, node, parameters, moves, self.untaken))
+        self.steps.append(_Step(queue, node, parameters, moves, self.untaken, launch.starts_early))
         self.untaken = []
+
+
+def _gains_by_a_chain(steps: list[_Step]) -> bool:
+    """A chain saves the host time, but none of its launches starts early, which a pair needs."""
+    if len(steps) == 2:
+        return not steps[1].starts_early
+    return 2 < len(steps) <= _MOST_CHAINED
 
 
 class _Plan:
@@ -102,7 +110,7 @@ class _Plan:
             self._slot = recorder.slots[result.memory]
             self._layout = result.dtype, result.shape, result.strides, result.offset
         self._chain = None
-        if len(self._steps) in _CHAINED:
+        if _gains_by_a_chain(self._steps):
             self._chain = LaunchChain([step.node for step in self._steps])
             for step, refresh in zip(self._steps, self._chain.refreshes, strict=True):
                 step.queue = refresh
