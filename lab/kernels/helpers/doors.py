@@ -20,7 +20,7 @@ _MERGED = 0.97  # of the repeated requests that come to one door
 _DRIFT, _DRIFT_STEPS = 0.35, 31  # along k, blocks fall out of step: by how much, and how soon
 _STRAYS = 0.1  # of the repeats within a patch, which come to another door after all
 _CROWDED = 1.29  # what L2 takes more for a line that many want at once
-_SCATTERED = 1.17  # and more again, for a pair of narrow tiles, or a cluster that shares out k
+_SCATTERED = 1.17  # and more again, for one wave of pairs, or a cluster that shares out k
 
 
 def band_of(rows: Any, columns: Any, is_one_wave_of_blocks: Any) -> Any:
@@ -40,7 +40,7 @@ def unmerged(t: "Tiles", counts: tuple[Any, ...], waves: Any, clusters: Any) -> 
     """
     down, across, steps = (np.maximum(count, 1) for count in counts)
     is_in_order = (t.high * t.wide * t.deep == 1) & (waves == 1)  # later, blocks drift apart
-    is_scattered = (t.deep > 1) | (t.high * t.wide == 2) & (waves == 1) & (t.columns == 64)
+    is_scattered = (t.deep > 1) | (t.high * t.wide == 2) & (waves == 1)
     distinct = np.where(
         is_in_order, _in_order(t, down, across, clusters), _dealt(down, across, waves, clusters)
     )

@@ -9,7 +9,7 @@ from lab.base.hardware import ceil_div, round_up
 from lab.kernels.rung import Parameter
 
 CACHED_BYTES = 4e7  # that L2 keeps
-_COPY, _COPIED = 2.5, 6e-7  # microseconds of a launch that copies an operand or crops c, and a byte
+_COPY, _COPIED = 2.5, 7e-7  # microseconds of a launch that copies an operand or crops c, and a byte
 _ADDING, _ADDING_MORE, _ADDED = 1.7, 0.02, 1.7e-6  # of the kernel that adds; a part; a total
 _LATE = 1.4  # after a copy, the launches go as a graph, in which none starts early
 

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from lab.base.hardware import ceil_div
-from lab.kernels.helpers.estimates import Pick, fastest, steps_and_parts, together
+from lab.kernels.helpers.estimates import CACHED_BYTES, Pick, fastest, steps_and_parts, together
 from lab.kernels.helpers.handover import GROUP
 
 if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
 
 SPLITS = range(1, 401)
-_LOAD, _ELEMENT = 3.3e-3, 1.9e-3  # a step: for a line of single elements, and for any line
-_WAIT, _START = 0.52, 1  # a block waits so long in each step, and once
-_TOTAL, _DRAM, _LAUNCH = 1.4e-4, 2.6e-7, 3.9  # to store one; for a byte
-_TICKET, _SLOT = 1.4, 6.5e-5
+_PIECE, _ROW, _MULTIPLY = 4.4e-5, 6.7e-4, 2e-7  # to fetch; of a stage, as it lies; a product
+_WAIT, _START = 0.53, 0.65  # a block waits so long for each stage, and once
+_TOTAL, _DRAM, _LAUNCH = 1.1e-4, 3e-7, 3.9  # to store one; for a byte
+_TICKET, _SLOT = 1.5, 5e-5
 
 
 class Team(NamedTuple):
@@ -35,7 +35,8 @@ class Team(NamedTuple):
     def fitted(self, k: int) -> "Team":
         """Half stages waste less of a short k, and leave registers for another block."""
         is_short = k <= 32 or 64 < k <= 96
-        return self._replace(resident=self.resident + 1, depth=32) if is_short else self
+        halved = self._replace(resident=self.resident + (self.depth > 32), depth=32)
+        return halved if is_short else self
 
 
 TILES = {
@@ -46,6 +47,7 @@ TILES = {
     "64x64": Team(64, 64, 2, 3),
     "64x128": Team(64, 128, 4, 2),
     "128x64": Team(128, 64, 2, 2),
+    "128x128": Team(128, 128, 2, 2, 32),
 }
 
 
@@ -61,13 +63,18 @@ def candidates(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     names, (*teams, split) = _every_setting()
     rows, columns, _, resident, depth = Team(*teams).fitted(k)
     (steps, parts), size = steps_and_parts(k, split, depth), rows * columns
-    tiles = batch * ceil_div(m, rows) * ceil_div(n, columns)
-    blocks = ceil_div(tiles * parts, problem.multiprocessors)  # on one multiprocessor
+    down, across = ceil_div(m, rows), ceil_div(n, columns) * parts
+    blocks = ceil_div(batch * down * across, problem.multiprocessors)  # on one multiprocessor
     a_width, b_width = problem.widths
-    step = (_LOAD * (rows / a_width + columns / b_width) + _ELEMENT * (rows + columns)) * depth / 64
+    step = depth * (_PIECE * (rows / a_width + columns / b_width) + _MULTIPLY * size)
+    step += _ROW * (depth if problem.a_transposed else rows)
+    step += _ROW * (columns if problem.b_transposed else depth)
     waiting = ceil_div(blocks, resident) * (steps * _WAIT + _START)
-    working = together(1.5, blocks * (steps * step + _TOTAL * size), waiting)
-    times = _LAUNCH + together(4, working, _DRAM * 2 * batch * (m * k + k * n + m * n))
+    working = blocks * (steps * step + _TOTAL * size) + waiting
+    # Blocks go along the rows of tiles, so each wave reads b again, unless L2 keeps it.
+    waves = down * np.minimum(across / (resident * problem.multiprocessors), 1)
+    reads = np.maximum(waves, 1) if 2 * k * n > CACHED_BYTES else 1
+    times = _LAUNCH + together(3, working, _DRAM * 2 * batch * (m * k + reads * k * n + m * n))
     while (parts > 1).any():
         times += (parts > 1) * (_TICKET + _SLOT * size * np.minimum(parts, GROUP))
         parts = ceil_div(parts, GROUP)
