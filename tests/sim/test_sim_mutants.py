@@ -36,6 +36,10 @@ HARMLESS = {
     ): "two threads would store the same flags",
     ("reduction/shuffle.py", "warp == 0"): "the other warps would repeat the first one's work",
     ("matmul/mma.py", "piece == pieces - 1"): "it would wait for more than it must",
+    (
+        "matmul/unaligned.py",
+        "after fetch_b(b_pieces, b, batch, (left, n), (start, stop))",
+    ): "it only keeps the compiler from moving the loads",
     ("matmul/matvec.py", "i < max(half, 1)"): "it would also add totals that nothing reads",
     ("matmul/matvec.py", "t & max(32 // count, 1) - 1 == 0"): _SAME_TOTAL,
     ("matmul/matvec_t.py", "group == 0"): _SAME_TOTAL,

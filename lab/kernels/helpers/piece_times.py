@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
 
 SPLITS = range(1, 401)
-_PIECE, _ROW, _MULTIPLY = 4.4e-5, 6.7e-4, 2e-7  # to fetch; of a stage, as it lies; a product
-_WAIT, _START = 0.53, 0.65  # a block waits so long for each stage, and once
-_TOTAL, _DRAM, _LAUNCH = 1.1e-4, 3e-7, 3.9  # to store one; for a byte
-_TICKET, _SLOT = 1.5, 5e-5
+_PIECE, _ROW, _MULTIPLY = 4.4e-5, 5.7e-4, 1.3e-7  # to fetch; of a stage, as it lies; a product
+_WAIT, _START = 0.6, 0.7  # a block waits so long for each stage, and once
+_TOTAL, _DRAM, _LAUNCH = 1.1e-4, 2.9e-7, 3.8  # to store one; for a byte
+_HALF_LINES = 0.55  # what DRAM moves more, if a stage takes half a cache line of a long row
+_TICKET, _SLOT = 1.5, 4e-5
 
 
 class Team(NamedTuple):
@@ -71,14 +72,24 @@ def candidates(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     step += _ROW * (columns if problem.b_transposed else depth)
     waiting = ceil_div(blocks, resident) * (steps * _WAIT + _START)
     working = blocks * (steps * step + _TOTAL * size) + waiting
-    # Blocks go along the rows of tiles, so each wave reads b again, unless L2 keeps it.
     waves = down * np.minimum(across / (resident * problem.multiprocessors), 1)
-    reads = np.maximum(waves, 1) if 2 * k * n > CACHED_BYTES else 1
-    times = _LAUNCH + together(3, working, _DRAM * 2 * batch * (m * k + reads * k * n + m * n))
+    moving = _DRAM * _moved(problem, depth, waves, across * down * size * (parts > 1))
+    times = _LAUNCH + together(3, working, moving)
     while (parts > 1).any():
         times += (parts > 1) * (_TICKET + _SLOT * size * np.minimum(parts, GROUP))
         parts = ceil_div(parts, GROUP)
     return times, {"tile": names, "split": split}
+
+
+def _moved(problem: "Matmul", depth: Any, waves: Any, handed_over: Any) -> Any:
+    """The bytes that DRAM moves. A total that is handed over is stored and loaded as a float32."""
+    m, k, n = problem.m, problem.k, problem.n
+    along_k = 1 + _HALF_LINES * (depth == 32) * (k > 256)
+    a = m * k * (1 if problem.a_transposed else along_k)
+    b = k * n * (along_k if problem.b_transposed else 1)
+    if 2 * k * n > CACHED_BYTES:  # blocks go along the rows of tiles, so each wave reads b again
+        b *= np.maximum(waves, 1)
+    return problem.batch * (2 * (a + b + m * n) + 8 * handed_over)
 
 
 @lru_cache(maxsize=256)

@@ -58,7 +58,7 @@ def operands(problem: Matmul, rows: int, columns: int, depth: int) -> tuple[Stag
 
 
 @cache
-def make_mover(operand: Stage, first_byte: int) -> tuple[DeviceFunction, ...]:
+def make_mover(operand: Stage, first_byte: int, is_b: bool) -> tuple[DeviceFunction, ...]:
     """Device functions to fetch a thread's pieces, to deposit them, and to read a fragment."""
     (rows, columns), (_, _, k_contiguous, width) = operand.shape, operand
     word, halves = operand.word.type, operand.word.itemsize // 2  # in a word
@@ -77,7 +77,7 @@ def make_mover(operand: Stage, first_byte: int) -> tuple[DeviceFunction, ...]:
         """Each span runs from the stage's start to the operand's edge. Past it, pieces are zero."""
         (top, bottom), (left, right) = (among, steps) if k_contiguous else (steps, among)
         (words, matrix_stride, stride), (row, column) = x, seat()
-        at = batch * matrix_stride + (top + row) * stride + (left + column) // halves
+        at = batch * matrix_stride + (top + row) * stride + ((left + column) >> (halves - 1))
         below, beyond = np.int32(min(bottom - top, rows)), np.int32(min(right - left, columns))
         for i in unrolled(rows // down):
             for j in unrolled(in_a_row):
@@ -100,9 +100,10 @@ def make_mover(operand: Stage, first_byte: int) -> tuple[DeviceFunction, ...]:
 
     @device_function
     def read(line: int, k: int) -> Fragment:
-        """16 lines by 16 steps, as four registers: both halves of the lines, early and late."""
+        """16 lines by 16 steps, as four registers in the order that `mma` takes them."""
         stage, lane = cuda.shared.array(0, word, alignment=16), cuda.threadIdx.x & 31
-        line, k = line + (lane & 8), k + 8 * (lane >> 4)
+        inner, outer = lane & 8, 8 * (lane >> 4)
+        line, k = (line + outer, k + inner) if is_b else (line + inner, k + outer)
         row, column = (line, k) if k_contiguous else (k, line)
         return load_matrices(stage, first + (row + (lane & 7)) * pitch + column // halves)
 

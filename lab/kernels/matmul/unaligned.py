@@ -38,8 +38,8 @@ def make_kernel(dtype: np.dtype, team: Team, of_a: Stage, of_b: Stage) -> Kernel
     tall, wide = rows * across // 8 // 16, columns // across // 16  # a warp's 16 x 16 squares
     count, pitch, down = 8 * tall * wide, columns + 8, THREADS // columns
     multiply = ptx.mma_float16 if dtype == dt.FLOAT16 else ptx.mma_bfloat16
-    fetch_a, deposit_a, read_a = make_mover(of_a, 0)
-    fetch_b, deposit_b, read_b = make_mover(of_b, of_a.shared_bytes)
+    fetch_a, deposit_a, read_a = make_mover(of_a, 0, is_b=False)
+    fetch_b, deposit_b, read_b = make_mover(of_b, of_a.shared_bytes, is_b=True)
     a_words, a_word, b_words, b_word = of_a.words, of_a.word.type, of_b.words, of_b.word.type
     hand_over = make_hand_over(dt.FLOAT32, THREADS, count)
 
@@ -67,14 +67,15 @@ def make_kernel(dtype: np.dtype, team: Team, of_a: Stage, of_b: Stage) -> Kernel
             start += depth
             fetch_a(a_pieces, a, batch, (top, m), (start, stop))
             fetch_b(b_pieces, b, batch, (left, n), (start, stop))
+            cuda.syncwarp()  # or the compiler puts loads off until after the products
             for step in unrolled(depth // 16):
                 for square in unrolled(tall * wide):
                     i, j = divmod(square, wide)
                     p, q = read_a(y + 16 * i, 16 * step), read_b(x + 16 * j, 16 * step)
                     for half in unrolled(2):
-                        at = 8 * square + 4 * half
+                        at, lines = 8 * square + 4 * half, (q[2 * half], q[2 * half + 1])
                         so_far = load_vector(totals, at, 4)
-                        store_vector(totals, at, multiply(p, (q[half], q[half + 2]), so_far))
+                        store_vector(totals, at, multiply(p, lines, so_far))
             cuda.syncthreads()  # everyone has left it
 
         first = (batch * cuda.gridDim.y + cuda.blockIdx.y) * cuda.gridDim.x + nth * parts
