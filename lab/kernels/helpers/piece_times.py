@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from lab.kernels.matmul import Matmul
 
 SPLITS = range(1, 401)
-_PIECE, _ROW, _MULTIPLY = 4.4e-5, 5.7e-4, 1.3e-7  # to fetch; of a stage, as it lies; a product
-_WAIT, _START = 0.6, 0.7  # a block waits so long for each stage, and once
-_TOTAL, _DRAM, _LAUNCH = 1.1e-4, 2.9e-7, 3.8  # to store one; for a byte
-_HALF_LINES = 0.55  # what DRAM moves more, if a stage takes half a cache line of a long row
-_TICKET, _SLOT = 1.5, 4e-5
+_PIECE, _ROW, _MULTIPLY = 4.7e-5, 7.5e-4, 2.8e-7  # to fetch; of a stage, as it lies; a product
+_WAIT, _START = 0.41, 0.99  # a block waits so long for each stage, and once
+_TOTAL, _DRAM, _LAUNCH = 8.9e-5, 2.9e-7, 3.8  # to store one; for a byte
+_HALF_LINES = 0.37  # what DRAM moves more, if a stage takes half a cache line of a long row
+_TICKET, _SLOT = 1.7, 3.7e-5
 
 
 class Team(NamedTuple):
