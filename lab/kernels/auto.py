@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 _MARGIN = 1.05  # by which `shallow` must win, since its rule of thumb is the least sure
+_SHORT_K = 320
 
 
 def for_matmul(problem: "Matmul") -> Iterator[str]:
@@ -56,7 +57,10 @@ def _is_on_hopper(problem: "Matmul") -> bool:
 
 
 def _best_on_hopper(problem: "Matmul") -> Pick:
-    return min(best(problem) for best in (best_multicast, best_split, piece_times.best))
+    on_the_ring = min(best_multicast(problem), best_split(problem))
+    if min(problem.a_alignment, problem.b_alignment) == 16 and problem.k > _SHORT_K:
+        return on_the_ring  # TMA reads both where they lie, and has time to fill the ring
+    return min(on_the_ring, piece_times.best(problem))
 
 
 def _suits_matvec(problem: "Matmul", along_k: bool) -> bool:
@@ -87,7 +91,7 @@ def _suits_matvec(problem: "Matmul", along_k: bool) -> bool:
 
 def _suits_shallow(problem: "Matmul") -> bool:
     few, k = min(problem.m, problem.n), problem.k
-    if k > (320 if few <= 64 else 32) or problem.m * problem.n < 512:
+    if k > (_SHORT_K if few <= 64 else 32) or problem.m * problem.n < 512:
         return False
     time = shallow_times.best(problem).microseconds * _MARGIN
     if _is_on_hopper(problem):

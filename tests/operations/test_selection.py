@@ -69,6 +69,9 @@ def test_matmul(name, shape, wanted):
         ((1, 8193), (8193, 8193), "unaligned"),
         ((1_000_000, 14), (14, 1), "shallow"),
         ((24, 1_000_000), (1_000_000, 8), "multicast"),
+        ((24, 2_000_000), (2_000_000, 8), "multicast"),
+        ((2, 813_304), (813_304, 8), "multicast"),
+        ((601, 87_095), (87_095, 103), "unaligned"),  # a copy would take as long as the product
         ((256, 200_000), (200_000, 4), "unaligned"),  # such short rows are slow to copy
         ((1, 301), (301, 301), "matvec_t"),
         ((2, 4096), (4096, 4096), "cluster_split"),
