@@ -120,6 +120,16 @@ def test_a_repeated_call_queues_what_planning_anew_would(call, side, queued, mon
     assert wanted[1]
 
 
+@pytest.mark.parametrize(("k", "split", "graphs_launched"), [(130, 1, 1), (128, 2, 0)])
+def test_a_pair_goes_as_a_graph_unless_it_starts_early(k, split, graphs_launched, fake, queued):
+    a, b = ones(128, k), ones(k, 128)  # rows of 130 are copied first
+    launched, real = [], fake.cuGraphLaunch
+    fake.cuGraphLaunch = lambda *given: launched.append(given) or real(*given)
+    for _ in range(2):
+        launches, _ = queued(lab.matmul, a, b, kernel="multicast", split=split)
+    assert (len(launches), len(launched)) == (2, graphs_launched)
+
+
 def test_a_plan_holds_no_arrays(fake):
     x = ones(3001, 3001)
     for _ in range(3):
