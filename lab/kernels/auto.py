@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 _MARGIN = 1.05  # by which `shallow` must win, since its rule of thumb is the least sure
-_SHORT_K = 320
+_SHORT_K = 320  # up to here, a simple kernel can finish before a pipeline pays off
 
 
 def for_matmul(problem: "Matmul") -> Iterator[str]:
@@ -58,7 +58,7 @@ def _is_on_hopper(problem: "Matmul") -> bool:
 
 def _best_on_hopper(problem: "Matmul") -> Pick:
     on_the_ring = min(best_multicast(problem), best_split(problem))
-    if min(problem.a_alignment, problem.b_alignment) == 16 and problem.k > _SHORT_K:
+    if problem.is_aligned and problem.k > _SHORT_K:
         return on_the_ring  # TMA reads both where they lie, and has time to fill the ring
     return min(on_the_ring, piece_times.best(problem))
 
@@ -67,7 +67,7 @@ def _suits_matvec(problem: "Matmul", along_k: bool) -> bool:
     """Whether `matvec` or `matvec_t` is the fastest. `along_k` is how the matrix lies."""
     (few, lines), k = sorted((problem.m, problem.n)), problem.k
     alignments = problem.a_alignment, problem.b_alignment
-    size, is_aligned = k * lines, min(alignments) == 16
+    size, is_aligned = k * lines, problem.is_aligned
     tiles_are_fast = is_aligned and problem.dtype in HALVES
     is_tiny = few <= 4 and few * lines <= 96 and k >= 4096  # so a tile would be nearly empty
     if is_tiny and (along_k or few == 1 or not tiles_are_fast):

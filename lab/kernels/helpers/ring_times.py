@@ -138,8 +138,7 @@ def multicasts(problem: "Matmul") -> tuple[np.ndarray, dict[str, Any]]:
     ending = np.where(parts > 1, _PART * size, storing)
     outputs = problem.batch * problem.m * problem.n
     cropping = _copy(problem.batch, problem.m, problem.n, False, problem.n % 8)
-    is_copied = min(problem.a_alignment, problem.b_alignment) < 16
-    after = np.where(parts > 1, adding(parts, outputs, is_copied), cropping)
+    after = np.where(parts > 1, adding(parts, outputs, not problem.is_aligned), cropping)
     tiling = Tiles(rows, columns, high, wide, 1, parts)
     times = (
         _time(problem, tiling, 256 * columns, resident, _BETWEEN_TILES * ending) + ending + after

@@ -37,6 +37,11 @@ class Matmul(Problem):
     b_alignment: int = VECTOR_BYTES
 
     @property
+    def is_aligned(self) -> bool:
+        """Whether TMA and the widest loads can read both operands where they lie."""
+        return min(self.a_alignment, self.b_alignment) == VECTOR_BYTES
+
+    @property
     def widths(self) -> tuple[int, int]:
         """The most elements that one load of a and of b can take, in the contiguous direction."""
         size = self.dtype.itemsize
